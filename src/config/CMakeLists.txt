@@ -1,1 +1,1 @@
-pulld_library(config PUBLIC pulld_base pulld_image PRIVATE PkgConfig::YAML)
+pulld_library(config PUBLIC pulld_base pulld_image pulld_scheduler PRIVATE PkgConfig::YAML)

@@ -1,4 +1,4 @@
-#include "pulld/ctl/client.hpp"
+#include "client.hpp"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>

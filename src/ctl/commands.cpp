@@ -1,17 +1,17 @@
-#include "pulld/ctl/commands.hpp"
+#include "commands.hpp"
 
 #include <charconv>
 #include <ctime>
 #include <thread>
 
+#include "client.hpp"
+#include "json.hpp"
 #include "pulld/base/text.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/load.hpp"
-#include "pulld/ctl/client.hpp"
-#include "pulld/ctl/json.hpp"
-#include "pulld/ctl/terminal.hpp"
-#include "pulld/ctl/views.hpp"
+#include "terminal.hpp"
+#include "views.hpp"
 
 namespace pulld::ctl {
 namespace {

@@ -1,10 +1,10 @@
-#include "pulld/ctl/docker_config.hpp"
+#include "docker_config.hpp"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
-#include "pulld/ctl/failure.hpp"
+#include "failure.hpp"
 
 namespace pulld::ctl {
 namespace {

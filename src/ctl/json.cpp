@@ -1,12 +1,12 @@
-#include "pulld/ctl/json.hpp"
+#include "json.hpp"
 
 #include <cmath>
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "failure.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/ctl/failure.hpp"
 
 namespace pulld::ctl {
 namespace {

@@ -3,14 +3,14 @@
 #include <CLI/Formatter.hpp>
 #include <iostream>
 
+#include "commands.hpp"
 #include "completion.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/load.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/ctl/commands.hpp"
-#include "pulld/ctl/terminal.hpp"
 #include "pulld/setup/tree.hpp"
+#include "terminal.hpp"
 
 namespace pulld::ctl {
 namespace {

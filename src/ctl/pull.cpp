@@ -7,14 +7,14 @@
 #include <system_error>
 #include <utility>
 
+#include "client.hpp"
+#include "commands.hpp"
+#include "docker_config.hpp"
+#include "json.hpp"
 #include "pulld/base/files.hpp"
 #include "pulld/base/text.hpp"
-#include "pulld/ctl/client.hpp"
-#include "pulld/ctl/commands.hpp"
-#include "pulld/ctl/docker_config.hpp"
-#include "pulld/ctl/json.hpp"
-#include "pulld/ctl/terminal.hpp"
-#include "pulld/ctl/views.hpp"
+#include "terminal.hpp"
+#include "views.hpp"
 
 namespace pulld::ctl {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/ctl/table.hpp"
+#include "table.hpp"
 
 #include <algorithm>
 #include <array>

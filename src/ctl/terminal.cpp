@@ -1,4 +1,4 @@
-#include "pulld/ctl/terminal.hpp"
+#include "terminal.hpp"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "failure.hpp"
 #include "pulld/base/text.hpp"
-#include "pulld/ctl/failure.hpp"
 
 namespace pulld::ctl {
 namespace {

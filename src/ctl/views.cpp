@@ -1,4 +1,4 @@
-#include "pulld/ctl/views.hpp"
+#include "views.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "pulld/daemon/configuration.hpp"
+#include "configuration.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "pulld/daemon/daemon.hpp"
+#include "daemon.hpp"
 
 #include <fmt/core.h>
 
@@ -11,9 +11,8 @@
 #include <thread>
 #include <utility>
 
+#include "configuration.hpp"
 #include "pulld/base/version.hpp"
-#include "pulld/daemon/configuration.hpp"
-#include "pulld/daemon/service_manager.hpp"
 #include "pulld/engine/engine.hpp"
 #include "pulld/rpc/loop.hpp"
 #include "pulld/runtime/runtime.hpp"
@@ -23,6 +22,7 @@
 #include "pulld/server/unix_listener.hpp"
 #include "pulld/telemetry/log.hpp"
 #include "pulld/telemetry/telemetry.hpp"
+#include "service_manager.hpp"
 
 namespace pulld::daemon {
 namespace {

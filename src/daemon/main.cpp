@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <variant>
 
+#include "command_line.hpp"
+#include "configuration.hpp"
+#include "daemon.hpp"
 #include "pulld/config/render.hpp"
-#include "pulld/daemon/command_line.hpp"
-#include "pulld/daemon/configuration.hpp"
-#include "pulld/daemon/daemon.hpp"
 
 namespace pulld::daemon {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/daemon/service_manager.hpp"
+#include "service_manager.hpp"
 
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "pull_request.hpp"
 #include "pulld/base/limits.hpp"
 #include "pulld/base/redact.hpp"
 #include "pulld/base/text.hpp"
-#include "pulld/engine/pull_request.hpp"
 
 namespace pulld::engine {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "pull_request.hpp"
 #include "pulld/base/redact.hpp"
-#include "pulld/engine/pull_request.hpp"
 #include "pulld/telemetry/log.hpp"
 
 namespace pulld::engine {

@@ -1,4 +1,4 @@
-#include "pulld/engine/pull_request.hpp"
+#include "pull_request.hpp"
 
 #include <string_view>
 #include <utility>

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client.hpp"
-#include "pulld/runtime/content.hpp"
+#include "content.hpp"
 
 namespace pulld::runtime {
 

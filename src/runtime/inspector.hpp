@@ -10,9 +10,9 @@
 
 #include "containerd.hpp"
 #include "leases.hpp"
-#include "pulld/runtime/pressure.hpp"
+#include "pressure.hpp"
 #include "pulld/runtime/runtime.hpp"
-#include "pulld/runtime/tracker.hpp"
+#include "tracker.hpp"
 
 namespace pulld::runtime {
 

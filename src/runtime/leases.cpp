@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "pulld/runtime/classify.hpp"
-#include "pulld/runtime/retention.hpp"
 #include "pulld/telemetry/log.hpp"
 #include "pulld/telemetry/telemetry.hpp"
+#include "retention.hpp"
 
 namespace pulld::runtime {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "containerd.hpp"
-#include "pulld/runtime/retention.hpp"
 #include "pulld/runtime/runtime.hpp"
 #include "pulld/runtime/timer.hpp"
+#include "retention.hpp"
 
 namespace pulld::runtime {
 

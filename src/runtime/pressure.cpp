@@ -1,4 +1,4 @@
-#include "pulld/runtime/pressure.hpp"
+#include "pressure.hpp"
 
 #include <algorithm>
 #include <charconv>

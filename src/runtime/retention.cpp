@@ -1,4 +1,4 @@
-#include "pulld/runtime/retention.hpp"
+#include "retention.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "pulld/runtime/tracker.hpp"
+#include "tracker.hpp"
 
 #include <algorithm>
 #include <tuple>

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "containerd.hpp"
-#include "pulld/runtime/retention.hpp"
+#include "retention.hpp"
 
 namespace pulld::runtime {
 

@@ -1,4 +1,4 @@
-#include "pulld/scheduler/capacity.hpp"
+#include "capacity.hpp"
 
 #include <algorithm>
 #include <numeric>

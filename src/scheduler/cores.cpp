@@ -1,9 +1,9 @@
-#include "pulld/scheduler/cores.hpp"
+#include "cores.hpp"
 
 #include <functional>
 #include <vector>
 
-#include "pulld/scheduler/costs.hpp"
+#include "costs.hpp"
 
 namespace pulld::scheduler {
 

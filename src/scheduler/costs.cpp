@@ -1,4 +1,4 @@
-#include "pulld/scheduler/costs.hpp"
+#include "costs.hpp"
 
 #include <algorithm>
 #include <cmath>

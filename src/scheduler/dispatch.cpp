@@ -1,11 +1,11 @@
-#include "pulld/scheduler/dispatch.hpp"
+#include "dispatch.hpp"
 
 #include <algorithm>
 #include <tuple>
 
-#include "pulld/scheduler/costs.hpp"
-#include "pulld/scheduler/link_load.hpp"
-#include "pulld/scheduler/stalls.hpp"
+#include "costs.hpp"
+#include "link_load.hpp"
+#include "stalls.hpp"
 
 namespace pulld::scheduler {
 namespace {

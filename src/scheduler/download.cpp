@@ -1,4 +1,4 @@
-#include "pulld/scheduler/download.hpp"
+#include "download.hpp"
 
 #include <algorithm>
 #include <utility>

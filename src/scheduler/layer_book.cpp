@@ -1,4 +1,4 @@
-#include "pulld/scheduler/layer_book.hpp"
+#include "layer_book.hpp"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "pulld/scheduler/link_load.hpp"
+#include "link_load.hpp"
 
 #include <algorithm>
 #include <limits>
 
-#include "pulld/scheduler/costs.hpp"
+#include "costs.hpp"
 
 namespace pulld::scheduler {
 namespace {

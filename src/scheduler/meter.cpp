@@ -1,4 +1,4 @@
-#include "pulld/scheduler/meter.hpp"
+#include "meter.hpp"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
-#include "pulld/scheduler/observation.hpp"
+#include "observation.hpp"
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 
-#include "pulld/scheduler/stalls.hpp"
+#include "stalls.hpp"
 
 namespace pulld::scheduler {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/scheduler/permits.hpp"
+#include "permits.hpp"
 
 #include <algorithm>
 #include <tuple>

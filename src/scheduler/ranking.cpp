@@ -1,4 +1,4 @@
-#include "pulld/scheduler/ranking.hpp"
+#include "ranking.hpp"
 
 #include <algorithm>
 #include <cassert>

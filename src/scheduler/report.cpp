@@ -1,10 +1,10 @@
-#include "pulld/scheduler/report.hpp"
+#include "report.hpp"
 
 #include <algorithm>
 
-#include "pulld/scheduler/costs.hpp"
-#include "pulld/scheduler/dispatch.hpp"
-#include "pulld/scheduler/stalls.hpp"
+#include "costs.hpp"
+#include "dispatch.hpp"
+#include "stalls.hpp"
 
 namespace pulld::scheduler {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/scheduler/retry.hpp"
+#include "retry.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "dispatch.hpp"
+#include "observation.hpp"
 #include "pulld/base/limits.hpp"
-#include "pulld/scheduler/dispatch.hpp"
-#include "pulld/scheduler/observation.hpp"
-#include "pulld/scheduler/report.hpp"
-#include "pulld/scheduler/stalls.hpp"
-#include "pulld/scheduler/state.hpp"
+#include "report.hpp"
+#include "stalls.hpp"
+#include "state.hpp"
 
 namespace pulld::scheduler {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/scheduler/size_memory.hpp"
+#include "size_memory.hpp"
 
 #include "pulld/base/limits.hpp"
 

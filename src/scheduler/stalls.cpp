@@ -1,8 +1,8 @@
-#include "pulld/scheduler/stalls.hpp"
+#include "stalls.hpp"
 
 #include <algorithm>
 
-#include "pulld/scheduler/costs.hpp"
+#include "costs.hpp"
 
 namespace pulld::scheduler {
 namespace {

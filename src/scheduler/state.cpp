@@ -1,10 +1,10 @@
-#include "pulld/scheduler/state.hpp"
+#include "state.hpp"
 
 #include <algorithm>
 #include <cassert>
 
+#include "costs.hpp"
 #include "pulld/base/limits.hpp"
-#include "pulld/scheduler/costs.hpp"
 
 namespace pulld::scheduler {
 namespace {

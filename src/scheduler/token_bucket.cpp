@@ -1,4 +1,4 @@
-#include "pulld/scheduler/token_bucket.hpp"
+#include "token_bucket.hpp"
 
 #include <algorithm>
 #include <cassert>

@@ -11,8 +11,8 @@
 #include "pulld/engine/refusals.hpp"
 #include "pulld/rpc/server.hpp"
 #include "pulld/runtime/methods.hpp"
-#include "pulld/server/trace_headers.hpp"
 #include "relay.hpp"
+#include "trace_headers.hpp"
 
 namespace pulld::server {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/server/pinning.hpp"
+#include "pinning.hpp"
 
 #include <algorithm>
 

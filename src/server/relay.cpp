@@ -5,12 +5,12 @@
 #include <string>
 #include <utility>
 
+#include "pinning.hpp"
 #include "pulld/base/limits.hpp"
 #include "pulld/engine/refusals.hpp"
 #include "pulld/runtime/classify.hpp"
 #include "pulld/runtime/methods.hpp"
-#include "pulld/server/pinning.hpp"
-#include "pulld/server/trace_headers.hpp"
+#include "trace_headers.hpp"
 
 namespace pulld::server {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/server/trace_headers.hpp"
+#include "trace_headers.hpp"
 
 #include <algorithm>
 #include <cstddef>

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "journal.hpp"
+#include "kubelet.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/render.hpp"
 #include "pulld/setup/commands.hpp"
-#include "pulld/setup/journal.hpp"
-#include "pulld/setup/kubelet.hpp"
-#include "pulld/setup/report.hpp"
-#include "pulld/setup/runtime.hpp"
-#include "pulld/setup/services.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "report.hpp"
+#include "runtime.hpp"
+#include "services.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup {
 namespace {

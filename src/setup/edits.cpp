@@ -1,4 +1,4 @@
-#include "pulld/setup/edits.hpp"
+#include "edits.hpp"
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
-#include "pulld/setup/flavour.hpp"
+#include "flavour.hpp"
 
 #include <algorithm>
 #include <array>
 #include <stdexcept>
 
-#include "pulld/setup/edits.hpp"
+#include "edits.hpp"
 
 namespace pulld::setup {
 namespace {

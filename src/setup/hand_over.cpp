@@ -4,11 +4,11 @@
 
 #include <stdexcept>
 
+#include "edits.hpp"
+#include "kubelet.hpp"
+#include "plan.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/edits.hpp"
-#include "pulld/setup/kubelet.hpp"
-#include "pulld/setup/plan.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/setup/journal.hpp"
+#include "journal.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "edits.hpp"
 #include "pulld/base/files.hpp"
-#include "pulld/setup/edits.hpp"
 
 namespace pulld::setup {
 

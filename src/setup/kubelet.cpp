@@ -1,4 +1,4 @@
-#include "pulld/setup/kubelet.hpp"
+#include "kubelet.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 
 #include "pulld/base/ascii.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup {
 namespace {

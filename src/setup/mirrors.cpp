@@ -6,9 +6,9 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "pulld/setup/edits.hpp"
-#include "pulld/setup/plan.hpp"
-#include "pulld/setup/runtime.hpp"
+#include "edits.hpp"
+#include "plan.hpp"
+#include "runtime.hpp"
 
 namespace pulld::setup {
 namespace {

@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "edits.hpp"
+#include "kubelet.hpp"
+#include "plan.hpp"
 #include "pulld/config/load.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/edits.hpp"
-#include "pulld/setup/kubelet.hpp"
-#include "pulld/setup/plan.hpp"
 
 namespace pulld::setup {
 namespace {

@@ -1,11 +1,11 @@
-#include "pulld/setup/report.hpp"
+#include "report.hpp"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <ostream>
 
+#include "edits.hpp"
 #include "pulld/base/text.hpp"
-#include "pulld/setup/edits.hpp"
 
 namespace pulld::setup {
 namespace {

@@ -1,4 +1,4 @@
-#include "pulld/setup/runtime.hpp"
+#include "runtime.hpp"
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -9,10 +9,10 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "edits.hpp"
+#include "kubelet.hpp"
 #include "pulld/config/duration.hpp"
-#include "pulld/setup/edits.hpp"
-#include "pulld/setup/kubelet.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup {
 namespace {

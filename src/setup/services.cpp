@@ -1,4 +1,4 @@
-#include "pulld/setup/services.hpp"
+#include "services.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -11,8 +11,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "edits.hpp"
 #include "pulld/base/files.hpp"
-#include "pulld/setup/edits.hpp"
 
 namespace pulld::setup {
 namespace {

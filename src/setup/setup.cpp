@@ -8,15 +8,15 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "journal.hpp"
+#include "kubelet.hpp"
 #include "pulld/base/files.hpp"
 #include "pulld/config/render.hpp"
 #include "pulld/setup/commands.hpp"
-#include "pulld/setup/journal.hpp"
-#include "pulld/setup/kubelet.hpp"
-#include "pulld/setup/report.hpp"
-#include "pulld/setup/runtime.hpp"
-#include "pulld/setup/services.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "report.hpp"
+#include "runtime.hpp"
+#include "services.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup {
 namespace {

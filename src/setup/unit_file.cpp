@@ -1,11 +1,11 @@
-#include "pulld/setup/unit_file.hpp"
+#include "unit_file.hpp"
 
 #include <algorithm>
 #include <array>
 #include <map>
 
+#include "edits.hpp"
 #include "pulld/base/ascii.hpp"
-#include "pulld/setup/edits.hpp"
 
 namespace pulld::setup {
 namespace {

@@ -7,9 +7,9 @@
 #include <iterator>
 #include <thread>
 
+#include "ctl/terminal.hpp"
 #include "demo/lane.hpp"
 #include "pulld/base/text.hpp"
-#include "pulld/ctl/terminal.hpp"
 #include "support/node/isolate.hpp"
 
 namespace pulld::demo {

@@ -2,8 +2,8 @@
 // image with the same credentials and, on any runtime but containerd, from the same namespace.
 #include <tuple>
 
+#include "engine/pull_request.hpp"
 #include "fuzzer.hpp"
-#include "pulld/engine/pull_request.hpp"
 
 using namespace pulld;
 

@@ -1,7 +1,7 @@
 // AKS's Ubuntu nodes. Provisioning writes the kubelet's settings as flags to /etc/default/kubelet,
 // and a config file only for some node pools.
 
-#include "pulld/setup/flavour.hpp"
+#include "flavour.hpp"
 
 namespace pulld::setup::flavours {
 namespace {

@@ -4,10 +4,10 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "edits.hpp"
+#include "flavour.hpp"
 #include "pulld/base/units.hpp"
-#include "pulld/setup/edits.hpp"
-#include "pulld/setup/flavour.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup::flavours {
 namespace {

@@ -1,8 +1,8 @@
 // kubeadm's packages. `kubeadm join` and `kubeadm upgrade` rewrite /var/lib/kubelet/config.yaml
 // and kubeadm-flags.env, and the package owns 10-kubeadm.conf, so setup writes to none of them.
 
-#include "pulld/setup/flavour.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "flavour.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup::flavours {
 namespace {

@@ -1,8 +1,8 @@
 // Amazon Linux 2023 for EKS. At every boot nodeadm rewrites the kubelet's config.json, its flags
 // in /etc/eks/kubelet/environment and containerd's config.toml, but no other drop-in than its own.
 
-#include "pulld/setup/flavour.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "flavour.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup::flavours {
 namespace {

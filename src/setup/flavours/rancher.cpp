@@ -5,10 +5,10 @@
 
 #include <stdexcept>
 
+#include "edits.hpp"
+#include "flavour.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/edits.hpp"
-#include "pulld/setup/flavour.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "unit_file.hpp"
 
 namespace pulld::setup::flavours {
 namespace {

@@ -230,7 +230,7 @@ TEST_CASE("a build from a clone, installed elsewhere, pulls an image") {
     must_run({"unshare", "--mount", "sh", "-ec", R"(
                 mount --bind "$1" "$2"
                 cd "$2"
-                cmake -S . -B build/release -G Ninja -DPULLD_TESTS=OFF -DPULLD_WERROR=ON
+                cmake -S . -B build/release -G Ninja -DBUILD_TESTING=OFF -DPULLD_WERROR=ON
                 cmake --build build/release
                 cmake --install build/release --prefix "$3")",
               "sh", clone.path(), source_dir(), prefix.path()},

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <sys/mount.h>
 
-#include "pulld/setup/unit_file.hpp"
+#include "setup/unit_file.hpp"
 #include "support/catch.hpp"
 #include "support/needs.hpp"
 #include "support/net.hpp"

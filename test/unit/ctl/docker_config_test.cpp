@@ -1,4 +1,4 @@
-#include "pulld/ctl/docker_config.hpp"
+#include "ctl/docker_config.hpp"
 
 #include "support/catch.hpp"
 

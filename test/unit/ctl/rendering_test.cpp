@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "pulld/ctl/json.hpp"
-#include "pulld/ctl/views.hpp"
+#include "ctl/json.hpp"
+#include "ctl/views.hpp"
 #include "support/catch.hpp"
 
 namespace pulld::ctl {

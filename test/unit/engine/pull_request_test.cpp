@@ -1,4 +1,4 @@
-#include "pulld/engine/pull_request.hpp"
+#include "engine/pull_request.hpp"
 
 #include <set>
 #include <string>

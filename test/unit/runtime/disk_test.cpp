@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "pulld/base/limits.hpp"
-#include "pulld/runtime/pressure.hpp"
-#include "pulld/runtime/retention.hpp"
+#include "runtime/pressure.hpp"
+#include "runtime/retention.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
 

@@ -1,4 +1,4 @@
-#include "pulld/runtime/tracker.hpp"
+#include "runtime/tracker.hpp"
 
 #include <chrono>
 #include <map>

@@ -1,10 +1,10 @@
 #include "pulld/base/limits.hpp"
-#include "pulld/scheduler/capacity.hpp"
-#include "pulld/scheduler/download.hpp"
-#include "pulld/scheduler/layer_book.hpp"
-#include "pulld/scheduler/retry.hpp"
-#include "pulld/scheduler/size_memory.hpp"
-#include "pulld/scheduler/token_bucket.hpp"
+#include "scheduler/capacity.hpp"
+#include "scheduler/download.hpp"
+#include "scheduler/layer_book.hpp"
+#include "scheduler/retry.hpp"
+#include "scheduler/size_memory.hpp"
+#include "scheduler/token_bucket.hpp"
 #include "support/catch.hpp"
 
 using namespace std::chrono_literals;

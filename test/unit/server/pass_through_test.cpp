@@ -2,8 +2,8 @@
 #include <variant>
 
 #include "pulld/runtime/methods.hpp"
-#include "pulld/server/pinning.hpp"
-#include "pulld/server/trace_headers.hpp"
+#include "server/pinning.hpp"
+#include "server/trace_headers.hpp"
 #include "support/catch.hpp"
 #include "support/wire.hpp"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pulld/setup/commands.hpp"
-#include "pulld/setup/kubelet.hpp"
+#include "setup/kubelet.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 

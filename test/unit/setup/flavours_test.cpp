@@ -1,5 +1,5 @@
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/unit_file.hpp"
+#include "setup/unit_file.hpp"
 #include "support/catch.hpp"
 #include "unit/setup/fixture.hpp"
 

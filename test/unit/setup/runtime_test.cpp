@@ -1,7 +1,7 @@
 // Mirrors, the download limit, and doctor's findings.
 
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/edits.hpp"
+#include "setup/edits.hpp"
 #include "support/catch.hpp"
 #include "unit/setup/fixture.hpp"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/edits.hpp"
+#include "setup/edits.hpp"
 #include "support/catch.hpp"
 #include "unit/setup/fixture.hpp"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "pulld/scheduler/pull.hpp"
+#include "pull.hpp"
 
 namespace pulld::scheduler {
 

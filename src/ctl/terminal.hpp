@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "pulld/ctl/table.hpp"
+#include "table.hpp"
 
 namespace pulld::ctl {
 

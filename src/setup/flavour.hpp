@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pulld/setup/plan.hpp"
+#include "plan.hpp"
 
 namespace pulld::setup {
 

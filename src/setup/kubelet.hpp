@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "pulld/setup/flavour.hpp"
+#include "flavour.hpp"
 
 namespace pulld::setup {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "pulld/scheduler/download.hpp"
+#include "download.hpp"
 #include "pulld/scheduler/ids.hpp"
 
 namespace pulld::scheduler {

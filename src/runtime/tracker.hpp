@@ -11,8 +11,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "content.hpp"
 #include "pulld/image/manifest.hpp"
-#include "pulld/runtime/content.hpp"
 #include "pulld/scheduler/inputs.hpp"
 
 namespace pulld::runtime {

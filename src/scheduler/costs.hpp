@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "pulld/scheduler/state.hpp"
+#include "state.hpp"
 
 // Estimates, and the weighing of a pause against them. All times are in seconds.
 namespace pulld::scheduler {

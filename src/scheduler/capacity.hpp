@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "pulld/scheduler/meter.hpp"
+#include "meter.hpp"
 
 namespace pulld::scheduler {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "failure.hpp"
 #include "pulld/base/units.hpp"
-#include "pulld/ctl/failure.hpp"
 #include "pulld/setup/commands.hpp"
 
 // pullctl's commands. Each prints its result, or throws a Failure.

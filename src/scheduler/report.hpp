@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "pulld/scheduler/state.hpp"
 #include "pulld/scheduler/status.hpp"
+#include "state.hpp"
 
 namespace pulld::scheduler {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pulld/scheduler/state.hpp"
+#include "state.hpp"
 
 // Tells a stuck pull from one that only looks it, and deals with it.
 namespace pulld::scheduler {

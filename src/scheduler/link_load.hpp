@@ -5,7 +5,7 @@
 #include <string_view>
 #include <unordered_set>
 
-#include "pulld/scheduler/state.hpp"
+#include "state.hpp"
 
 namespace pulld::scheduler {
 

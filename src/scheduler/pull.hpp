@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 
+#include "download.hpp"
 #include "pulld/base/units.hpp"
-#include "pulld/scheduler/download.hpp"
 #include "pulld/scheduler/ids.hpp"
-#include "pulld/scheduler/registry.hpp"
-#include "pulld/scheduler/retry.hpp"
+#include "registry.hpp"
+#include "retry.hpp"
 
 namespace pulld::scheduler {
 

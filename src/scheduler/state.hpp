@@ -9,14 +9,14 @@
 #include <unordered_map>
 #include <vector>
 
-#include "pulld/scheduler/cores.hpp"
+#include "cores.hpp"
+#include "layer_book.hpp"
+#include "permits.hpp"
+#include "pull.hpp"
 #include "pulld/scheduler/effects.hpp"
-#include "pulld/scheduler/layer_book.hpp"
-#include "pulld/scheduler/permits.hpp"
 #include "pulld/scheduler/policy.hpp"
-#include "pulld/scheduler/pull.hpp"
-#include "pulld/scheduler/ranking.hpp"
-#include "pulld/scheduler/size_memory.hpp"
+#include "ranking.hpp"
+#include "size_memory.hpp"
 
 namespace pulld::scheduler {
 

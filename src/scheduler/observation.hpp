@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "pulld/scheduler/state.hpp"
+#include "state.hpp"
 
 namespace pulld::scheduler {
 

@@ -6,9 +6,9 @@
 #include <unordered_set>
 #include <vector>
 
+#include "meter.hpp"
 #include "pulld/base/units.hpp"
 #include "pulld/scheduler/inputs.hpp"
-#include "pulld/scheduler/meter.hpp"
 
 namespace pulld::scheduler {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "failure.hpp"
 #include "pulld/base/units.hpp"
-#include "pulld/ctl/failure.hpp"
 #include "pulld/rpc/reply.hpp"
 
 namespace pulld::ctl {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "proto/admin.pb.h"
-#include "pulld/ctl/table.hpp"
+#include "table.hpp"
 
 // The admin service's answers, for people.
 namespace pulld::ctl {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pulld/scheduler/state.hpp"
 #include "pulld/scheduler/status.hpp"
+#include "state.hpp"
 
 namespace pulld::scheduler {
 

@@ -2,11 +2,11 @@
 
 #include <optional>
 
+#include "capacity.hpp"
+#include "meter.hpp"
 #include "pulld/base/units.hpp"
-#include "pulld/scheduler/capacity.hpp"
-#include "pulld/scheduler/meter.hpp"
-#include "pulld/scheduler/retry.hpp"
-#include "pulld/scheduler/token_bucket.hpp"
+#include "retry.hpp"
+#include "token_bucket.hpp"
 
 namespace pulld::scheduler {
 

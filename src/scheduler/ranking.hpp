@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "pull.hpp"
 #include "pulld/scheduler/policy.hpp"
-#include "pulld/scheduler/pull.hpp"
 
 namespace pulld::scheduler {
 

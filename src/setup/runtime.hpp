@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "flavour.hpp"
 #include "pulld/base/units.hpp"
-#include "pulld/setup/flavour.hpp"
 
 namespace pulld::setup {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "pulld/setup/journal.hpp"
+#include "journal.hpp"
 
 namespace pulld::setup {
 
