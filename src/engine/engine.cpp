@@ -47,7 +47,8 @@ class Engine::Impl {
         scheduler_{settings_.scheduling, static_cast<int>(std::thread::hardware_concurrency()),
                    std::random_device{}()},
         timer_{io},
-        presence_{runtime, [this](PullId pull) { apply(scheduler_.mark_present(now(), pull)); }},
+        presence_{runtime,
+                  [this](PullId pull) { apply(scheduler_.report_presence(now(), pull, true)); }},
         pre_pulls_{io,
                    {.submit = std::bind_front(&Impl::submit, this),
                     .withdraw = std::bind_front(&Impl::withdraw, this)}} {
@@ -104,7 +105,7 @@ class Engine::Impl {
 
   [[nodiscard]] auto status() const {
     auto pulls = scheduler_.status(now());
-    if (backend().hung) {
+    if (backend().state.hung) {
       for (auto& pull : pulls) pull.reason = scheduler::WaitReason::runtime_away;
     }
     return pulls;
@@ -160,16 +161,16 @@ class Engine::Impl {
 
   void carry_out(const scheduler::StartAttempt& start) {
     const runtime::Attempt& attempt = callers_.at(start.caller).attempt;
-    auto ended = [this, pull = start.pull, request = attempt.request](rpc::Reply reply,
-                                                                      Outcome outcome) {
+    auto ended = [this, pull = start.pull, request = attempt.request](
+                     rpc::Reply reply, const scheduler::AttemptResult& result) {
       if (!reply.status.ok()) {
         telemetry_.attempt_failed(pull, static_cast<int>(reply.status.code), reply.status.message,
                                   credentials_of(*request));
       }
-      last_replies_[pull] = {std::move(reply), outcome};
-      apply(scheduler_.complete(now(), pull, outcome));
+      last_replies_[pull] = {std::move(reply), result.outcome};
+      apply(scheduler_.complete(now(), pull, result));
     };
-    runtime_.start_attempt(start.pull, attempt, std::move(ended));
+    runtime_.start_attempt(start.pull, attempt, start.from_zero, std::move(ended));
   }
 
   void carry_out(const scheduler::StopAttempt& stop) { runtime_.stop_attempt(stop.pull); }
@@ -194,7 +195,7 @@ class Engine::Impl {
     if (relayed && last != last_replies_.end()) {
       const Outcome outcome = last->second.outcome;
       delivery.reply = last->second.reply;
-      delivery.worth_retrying = outcome != Outcome::success && outcome != Outcome::final_error;
+      delivery.worth_retrying = outcome != Outcome::success && outcome != Outcome::other_error;
     } else {
       delivery.reply = refusal(answer.result);
       delivery.worth_retrying =

@@ -116,9 +116,9 @@ std::string_view without_mirror_errors(std::string_view text) {
 
 Outcome by_http_status(int status) {
   if (status == 429) return Outcome::throttled;
-  if (status == 416) return Outcome::cannot_resume;
+  if (status == 416) return Outcome::bad_range;
   return status == 408 || (status >= 500 && status < 600) ? Outcome::transient
-                                                          : Outcome::final_error;
+                                                          : Outcome::other_error;
 }
 
 using Release = std::pair<int, int>;
@@ -148,11 +148,11 @@ Outcome classify(const rpc::Status& status) {
   if (is_away(status)) return Outcome::runtime_away;
   if (mentions(status.message, invalid_name) || mentions(status.message, rejected) ||
       is_disk_full(status)) {
-    return Outcome::final_error;
+    return Outcome::other_error;
   }
   const std::string_view text = without_mirror_errors(status.message);
   if (const auto http = http_status(text)) return by_http_status(*http);
-  if (mentions(text, wrong_range)) return Outcome::cannot_resume;
+  if (mentions(text, wrong_range)) return Outcome::bad_range;
   if (mentions(text, throttling)) return Outcome::throttled;
   // A layer that ends early inside its archive is broken in the registry, not on the way.
   const bool in_archive = text.find("failed to extract layer") != std::string_view::npos;
@@ -162,7 +162,7 @@ Outcome classify(const rpc::Status& status) {
   const bool interrupted = status.code == rpc::Code::cancelled ||
                            status.code == rpc::Code::deadline_exceeded ||
                            status.code == rpc::Code::unavailable;
-  return interrupted ? Outcome::transient : Outcome::final_error;
+  return interrupted ? Outcome::transient : Outcome::other_error;
 }
 
 bool may_share_permits(std::string_view version) {

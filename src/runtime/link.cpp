@@ -62,7 +62,7 @@ void Link::start(std::function<void()> changed) {
 void Link::lose(std::uint64_t epoch, const std::string& reason) {
   if (epoch != epoch_) return;
   ++epoch_;
-  backend_.hung = false;
+  backend_.state.hung = false;
   client_.set_serving(false, backend_.socket);
   timer_.after(reconnect_delay, [this] { connect(); });
   if (!std::exchange(outage_logged_, true)) {
@@ -115,7 +115,7 @@ void Link::ask_version(Probe probe) {
                                                    std::string version) mutable {
     if (!may_go_on(probe, status)) return;
     probe.found.is_containerd = status.ok();
-    probe.found.state.may_share_permits = status.ok() && may_share_permits(version);
+    probe.found.state.traits.may_share_permits = status.ok() && may_share_permits(version);
     probe.found.containerd_version = std::move(version);
     ask_leases(std::move(probe));
   };
@@ -127,7 +127,8 @@ void Link::ask_leases(Probe probe) {
                                                    const std::vector<std::string>&) mutable {
     if (!may_go_on(probe, status)) return;
     probe.found.has_leases = status.ok();
-    probe.found.state.shows_progress = status.ok() && wants_progress_;
+    probe.found.state.traits.shows_progress = status.ok() && wants_progress_;
+    probe.found.state.traits.can_resume = probe.found.state.traits.shows_progress;
     publish(std::move(probe));
   };
   containerd_.list_leases(within(containerd_patience), std::move(answered));
@@ -141,13 +142,14 @@ bool Link::may_go_on(Probe& probe, const rpc::Status& status) {
 
 // A slow runtime is used for what it is known to do, and asked again about the rest.
 void Link::publish(Probe probe) {
-  probe.found.hung = backend_.hung;
+  probe.found.state.hung = backend_.state.hung;
   if (probe.timed_out) timer_.after(ask_again_delay, [this] { ask_cri(); });
   if (probe.found == backend_) return;
   backend_ = probe.found;
   outage_logged_ = false;
   next_socket_ = 0;
-  log::Fields fields{{"socket", backend_.socket}, {"progress", backend_.state.shows_progress}};
+  log::Fields fields{{"socket", backend_.socket},
+                     {"progress", backend_.state.traits.shows_progress}};
   if (backend_.is_containerd) fields.emplace_back("containerd", backend_.containerd_version);
   log::info("connected to the runtime", fields);
   client_.set_serving(true, backend_.socket);
@@ -163,7 +165,7 @@ void Link::check_for_hang() {
     if (epoch != epoch_) return;
     const bool hung = status.code == rpc::Code::deadline_exceeded;
     if (hung) check_for_hang();
-    if (std::exchange(backend_.hung, hung) == hung) return;
+    if (std::exchange(backend_.state.hung, hung) == hung) return;
     if (hung) {
       log::warning("the runtime does not answer", {{"socket", backend_.socket}});
     } else {

@@ -47,8 +47,8 @@ class Runtime::Impl {
 
   void start(std::function<void()> backend_changed) {
     link_.start([this, backend_changed = std::move(backend_changed)] {
-      telemetry_.set_runtime(
-          {.reachable = backend().answers(), .shows_progress = backend().state.shows_progress});
+      telemetry_.set_runtime({.reachable = backend().answers(),
+                              .shows_progress = backend().state.traits.shows_progress});
       inspector_.runtime_changed(backend());
       if (backend().answers() && backend().has_leases) leases_.adopt();
       backend_changed();
@@ -62,7 +62,7 @@ class Runtime::Impl {
   void start_attempt(PullId pull, const Attempt& attempt, AttemptDone done) {
     const Ticket ticket{.pull = pull, .number = ++attempts_started_, .epoch = link_.epoch()};
     running_[pull] = {.number = ticket.number, .done = std::move(done)};
-    if (backend().state.shows_progress) return send_leased(ticket, attempt, 1);
+    if (backend().state.traits.shows_progress) return send_leased(ticket, attempt, 1);
     send(ticket, attempt, {});
     if (!hang_timer_.due()) watch_for_hang();
   }
@@ -104,7 +104,8 @@ class Runtime::Impl {
       if (status.ok()) return send(ticket, attempt, lease_header(lease));
       if (is_away(status)) return finish(ticket, {.status = status});
       if (find(ticket) == nullptr) return;
-      if (status.code == rpc::Code::deadline_exceeded && (tries < lease_tries || backend().hung)) {
+      if (status.code == rpc::Code::deadline_exceeded &&
+          (tries < lease_tries || backend().state.hung)) {
         return send_leased(ticket, attempt, tries + 1);
       }
       telemetry::log::warning(
@@ -138,11 +139,10 @@ class Runtime::Impl {
     // First, or the scheduler would send the pull straight back.
     if (outcome == scheduler::Outcome::runtime_away) link_.lose(ticket.epoch, reply.status.message);
     if (find(ticket) == nullptr) return;
-    if (outcome != scheduler::Outcome::cannot_resume)
-      return report(ticket, std::move(reply), outcome);
+    if (outcome != scheduler::Outcome::bad_range) return report(ticket, std::move(reply), outcome);
     // Without a lease the partial layers are the runtime's own, and would fail a retry as well.
     if (leases_.find(ticket.pull) == nullptr) {
-      return report(ticket, std::move(reply), scheduler::Outcome::final_error);
+      return report(ticket, std::move(reply), scheduler::Outcome::other_error);
     }
     leases_.empty_partial_layers(ticket.pull, [this, ticket, reply = std::move(reply), outcome] {
       if (find(ticket) != nullptr) report(ticket, reply, outcome);
@@ -150,8 +150,8 @@ class Runtime::Impl {
   }
 
   void report(const Ticket& ticket, rpc::Reply reply, scheduler::Outcome outcome) {
-    const bool disk_filled = backend().state.shows_progress && is_disk_full(reply.status);
-    running_.extract(ticket.pull).mapped().done(std::move(reply), outcome);
+    const bool disk_filled = backend().state.traits.shows_progress && is_disk_full(reply.status);
+    running_.extract(ticket.pull).mapped().done(std::move(reply), {.outcome = outcome});
     // Last, so that the pull's own lease is on its way out.
     if (disk_filled) leases_.sweep_disk();
   }
@@ -186,7 +186,8 @@ Upstream& Runtime::upstream() {
   return impl_->client().upstream();
 }
 
-void Runtime::start_attempt(PullId pull, const Attempt& attempt, AttemptDone done) {
+void Runtime::start_attempt(PullId pull, const Attempt& attempt, bool /*from_zero*/,
+                            AttemptDone done) {
   impl_->start_attempt(pull, attempt, std::move(done));
 }
 

@@ -73,7 +73,8 @@ class Pass {
 
 Pass::Pass(State& state)
     : state_{state},
-      minds_link_{state.runtime.shows_progress && (state.policy.adaptive || state.aside > 0)},
+      minds_link_{state.runtime.traits.shows_progress &&
+                  (state.policy.adaptive || state.aside > 0)},
       load_{state} {
   const auto context = ranking_context(state);
   auto pulls = state.ranking.shortlist(context.newest_first);
@@ -125,7 +126,7 @@ bool Pass::try_start(Pull& pull) {
   if (pull.awaits_cores) return false;
 
   const bool beside =
-      pull.suspect && state_.runtime.shows_progress && state_.aside < state_.policy.max_slow;
+      pull.suspect && state_.runtime.traits.shows_progress && state_.aside < state_.policy.max_slow;
   const WaitReason shortage = beside ? WaitReason::none : slot_shortage(state_, pull);
   const Gate closed = gate(state_, pull);
   if (closed.reason != WaitReason::none) {
@@ -168,7 +169,8 @@ Pull* Pass::slow_victim(const Pull& pull, WaitReason shortage) const {
   const auto squats = [&](const Pull* holder) {
     return frees_slot_for(*holder, pull, shortage) && is_slow(state_, *holder);
   };
-  if (pull.suspect && state_.runtime.shows_progress && pull.id != state_.turn) return nullptr;
+  if (pull.suspect && state_.runtime.traits.shows_progress && pull.id != state_.turn)
+    return nullptr;
   if (std::ranges::none_of(state_.running, squats)) return nullptr;
   // Of those still waiting for a first byte, the oldest are the nearest to getting it.
   const auto expendable = [](const Pull& slow) {

@@ -14,20 +14,18 @@ std::string_view name(Priority priority) {
   return "unknown";
 }
 
-std::string_view name(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::success:
-      return "success";
-    case Outcome::throttled:
+std::string_view name(RetryCause cause) {
+  switch (cause) {
+    case RetryCause::throttled:
       return "throttled";
-    case Outcome::transient:
+    case RetryCause::transient:
       return "transient";
-    case Outcome::runtime_away:
+    case RetryCause::runtime_away:
       return "runtime_away";
-    case Outcome::cannot_resume:
+    case RetryCause::cannot_resume:
       return "cannot_resume";
-    case Outcome::final_error:
-      return "final_error";
+    case RetryCause::corrupt:
+      return "corrupt";
   }
   return "unknown";
 }

@@ -21,7 +21,7 @@ struct Look {
 };
 
 Duration inspection_interval(const State& state) {
-  if (!state.runtime.shows_progress) return 1s;  // Only for the I/O pressure.
+  if (!state.runtime.traits.shows_progress) return 1s;  // Only for the I/O pressure.
   const auto lively = [](const Pull* pull) { return pull->silence() < step_aside_after + 1s; };
   Duration interval = 50ms;
   if (std::ranges::none_of(state.running, lively) && state.just_stopped.empty()) {
@@ -173,14 +173,14 @@ void measure_link(State& state) {
 }  // namespace
 
 void request_inspection(State& state) {
-  const bool useful = state.runtime.shows_progress || state.policy.adaptive;
+  const bool useful = state.runtime.traits.shows_progress || state.policy.adaptive;
   if (state.inspecting || !useful || (state.running.empty() && state.just_stopped.empty())) return;
   const Instant busy_since = state.running.empty() ? Instant{} : state.running.front()->placed_at;
   const Instant due = std::max(state.inspected_at, busy_since) + inspection_interval(state);
   if (state.now < due) return state.wake_at(due);
 
   Inspect inspect;
-  if (state.runtime.shows_progress) {
+  if (state.runtime.traits.shows_progress) {
     for (const Pull* pull : state.running) inspect.pulls.push_back(pull->id);
   }
   std::erase_if(state.just_stopped, [&](const auto& stopped) {

@@ -101,13 +101,13 @@ std::optional<Duration> retry_delay(State& state, Pull& pull, Outcome outcome) {
     if (++pull.runtime_losses > most_runtime_losses) return std::nullopt;
     return doubled(100ms, std::min(pull.runtime_losses, 6));
   }
-  if (outcome == Outcome::cannot_resume) {
+  if (outcome == Outcome::bad_range) {
     state.learn_range(pull, RangeSupport::ignored);
     if (++pull.refused_resumes > most_refused_resumes) return std::nullopt;
     // At once, or a pull that shares the layer would begin it meanwhile and be paused in turn.
     return Duration{};
   }
-  if (outcome == Outcome::final_error) return std::nullopt;
+  if (outcome != Outcome::throttled && outcome != Outcome::transient) return std::nullopt;
   pull.registry->cooldown.after_failure(state.now, outcome == Outcome::throttled, state.jitter());
   return pull.retry.after_failure(state.now, state.jitter());
 }
@@ -118,14 +118,18 @@ void end_attempt(State& state, Pull& pull, Outcome outcome) {
     state.cores.learn(pull.download.total(), pull.unpacked_for);
     return state.finish(pull, PullResult::success, outcome);
   }
-  if (outcome != Outcome::cannot_resume) state.note_interruption(pull);
+  if (outcome != Outcome::bad_range) state.note_interruption(pull);
   const auto delay = retry_delay(state, pull, outcome);
   if (!delay || pull.callers.empty()) {
     const auto result =
         outcome == Outcome::runtime_away ? PullResult::runtime_away : PullResult::error;
     return state.finish(pull, result, outcome);
   }
-  state.emit(pull, event::Retrying{outcome, *delay});
+  state.emit(pull, event::Retrying{outcome == Outcome::throttled      ? RetryCause::throttled
+                                   : outcome == Outcome::bad_range    ? RetryCause::cannot_resume
+                                   : outcome == Outcome::runtime_away ? RetryCause::runtime_away
+                                                                      : RetryCause::transient,
+                                   *delay});
   state.requeue(pull, *delay);
 }
 
@@ -183,7 +187,8 @@ Effects Scheduler::cancel(Instant now, CallerId caller) {
   return settle(*state_);
 }
 
-Effects Scheduler::complete(Instant now, PullId pull, Outcome outcome) {
+Effects Scheduler::complete(Instant now, PullId pull, const AttemptResult& result) {
+  const Outcome outcome = result.outcome;
   State& state = at(now);
   Pull* found = state.find(pull);
   if (found != nullptr && found->running()) end_attempt(state, *found, outcome);
@@ -199,10 +204,10 @@ Effects Scheduler::observe(Instant now, const std::vector<Progress>& pulls, doub
   return settle(state);
 }
 
-Effects Scheduler::mark_present(Instant now, PullId pull) {
+Effects Scheduler::report_presence(Instant now, PullId pull, bool present) {
   State& state = at(now);
   Pull* found = state.find(pull);
-  if (found != nullptr && !found->download.sized()) {
+  if (present && found != nullptr && !found->download.sized()) {
     state.rerank(*found, [found] { found->present = true; });
   }
   return settle(state);
@@ -212,9 +217,9 @@ Effects Scheduler::set_runtime(Instant now, RuntimeState runtime) {
   State& state = at(now);
   if (state.runtime.reachable && !runtime.reachable) state.runtime_left_at = state.now;
   if (runtime != state.runtime) {
-    state.permits.reset(runtime.may_share_permits && runtime.shows_progress);
+    state.permits.reset(runtime.traits.may_share_permits && runtime.traits.shows_progress);
   }
-  if (!runtime.shows_progress) {
+  if (!runtime.traits.shows_progress) {
     for (Pull* pull : state.running) pull->health.visible = false;
     state.just_stopped.clear();
   }

@@ -148,7 +148,7 @@ void State::move(Pull& pull, Place place) {
     running.push_back(&pull);
     pull.download.start(now, pull.registry->round_trip());
   }
-  pull.health = {.visible = runtime.shows_progress,
+  pull.health = {.visible = runtime.traits.shows_progress,
                  .active_at = now,
                  .lagging = pull.running() && pull.paused_overdue};
 }
@@ -189,7 +189,8 @@ void State::start(Pull& pull, Place place) {
   pull.token_wanted_at.reset();
   pull.unpacking_since.reset();
   just_stopped.erase(pull.id);
-  effects.emplace_back(StartAttempt{pull.id, pull.callers.begin()->first});
+  effects.emplace_back(
+      StartAttempt{pull.id, pull.callers.begin()->first, pull.refused_resumes > 0});
   emit(pull, started);
 }
 
@@ -234,8 +235,8 @@ void State::finish(Pull& pull, PullResult result, std::optional<Outcome> outcome
                              .queued = pull.queued_for,
                              .downloading = pull.ran_for - unpacking,
                              .unpacking = unpacking});
-  const bool worth_resuming = outcome != Outcome::success && outcome != Outcome::final_error &&
-                              outcome != Outcome::cannot_resume;
+  const bool worth_resuming = outcome != Outcome::success && outcome != Outcome::other_error &&
+                              outcome != Outcome::bad_range;
   effects.emplace_back(Release{pull.id, worth_resuming && pull.attempts > 0});
 
   // A pull that fails or needs no bytes still used a slot and a token.

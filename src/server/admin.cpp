@@ -60,8 +60,8 @@ void fill(api::Daemon& out, const Engine& engine) {
   out.set_runtime_socket(shown(backend.socket));
   out.set_runtime_reachable(backend.answers());
   out.set_containerd_version(shown(backend.containerd_version));
-  out.set_shows_progress(backend.state.shows_progress);
-  out.set_may_share_permits(backend.state.may_share_permits);
+  out.set_shows_progress(backend.state.traits.shows_progress);
+  out.set_may_share_permits(backend.state.traits.may_share_permits);
   out.set_link_bytes_per_second(summary.link_bytes_per_second);
   out.set_paused_seconds(to_seconds(summary.admissions_paused_for.value_or(Duration{})));
 }

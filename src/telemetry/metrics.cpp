@@ -202,8 +202,8 @@ Metrics::RegistrySeries& Metrics::series_of(const std::string& host) {
       .stalls = counters(registry_, "pulld_stalls_total", "Times a pull stopped getting bytes.")
                     .Add(labels),
   };
-  using enum scheduler::Outcome;
-  for (const auto cause : {throttled, transient, runtime_away, cannot_resume}) {
+  using enum scheduler::RetryCause;
+  for (const auto cause : {throttled, transient, runtime_away, cannot_resume, corrupt}) {
     series.retries[cause] =
         each(counters(registry_, "pulld_retries_total", "Failed attempts that were retried."),
              "cause", {std::string{name(cause)}}, labels)
@@ -228,7 +228,7 @@ void Metrics::count(const scheduler::Event& event) {
                  [&](const event::SteppedAside&) { steps_aside_.Increment(); },
                  [&](const event::Paused& paused) { pick(pauses_, paused.reason).Increment(); },
                  [&](const event::Retrying& retrying) {
-                   const auto series = registry.retries.find(retrying.outcome);
+                   const auto series = registry.retries.find(retrying.cause);
                    if (series != registry.retries.end()) series->second->Increment();
                  },
                  [&](const event::Finished& finished) { count_finished(event, finished); },

@@ -51,7 +51,7 @@ class Metrics {
 
   struct RegistrySeries {
     Counters finished;
-    std::map<scheduler::Outcome, Counter*> retries;
+    std::map<scheduler::RetryCause, Counter*> retries;
     Counter& attempts;
     Counter& bytes;
     Counter& stalls;

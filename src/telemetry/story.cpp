@@ -51,7 +51,7 @@ class Narrator {
   }
 
   void operator()(const event::Retrying& retry) const {
-    log::info("pull will retry", with({{"cause", name(retry.outcome)}, {"delay", retry.delay}}));
+    log::info("pull will retry", with({{"cause", name(retry.cause)}, {"delay", retry.delay}}));
   }
 
   void operator()(const event::RangeIgnored& /*ignored*/) const {

@@ -34,10 +34,9 @@ struct Backend {
   std::string containerd_version;  // Such as "v2.1.4".
   bool has_leases = false;
   std::string image_filesystem;  // Its mount point; empty if unknown.
-  bool hung = false;             // Connected, but it answers nothing. Calls still go to it.
 
   // What operators are told.
-  [[nodiscard]] bool answers() const { return state.reachable && !hung; }
+  [[nodiscard]] bool answers() const { return state.reachable && !state.hung; }
   bool operator==(const Backend&) const = default;
 };
 
@@ -52,7 +51,7 @@ struct Attempt {
 // must not run once this is destroyed.
 class Runtime {
  public:
-  using AttemptDone = std::function<void(rpc::Reply, scheduler::Outcome)>;
+  using AttemptDone = std::function<void(rpc::Reply, const scheduler::AttemptResult&)>;
   using Inspected = std::function<void(const std::vector<scheduler::Progress>&, double pressure)>;
 
   Runtime(boost::asio::io_context& io, rpc::Loop& loop, telemetry::Telemetry& telemetry,
@@ -70,8 +69,9 @@ class Runtime {
 
   // None of the following may come before the runtime was first reachable.
 
-  // A pull has one attempt at a time.
-  void start_attempt(scheduler::PullId pull, const Attempt& attempt, AttemptDone done);
+  // A pull has one attempt at a time. See scheduler::StartAttempt for `from_zero`.
+  void start_attempt(scheduler::PullId pull, const Attempt& attempt, bool from_zero,
+                     AttemptDone done);
   // The attempt's callback will not run.
   void stop_attempt(scheduler::PullId pull);
   void release(scheduler::PullId pull, bool keep_bytes);

@@ -6,13 +6,15 @@
 #include "pulld/scheduler/events.hpp"
 #include "pulld/scheduler/ids.hpp"
 
-// What the scheduler asks the shell to do, in order.
+// What the scheduler asks the engine to do, in order.
 namespace pulld::scheduler {
 
 // Send this caller's PullImage to the runtime, and report its end to Scheduler::complete.
 struct StartAttempt {
   PullId pull;
   CallerId caller;
+  // First empty the partial layers in the pull's lease, except those that another pull is writing.
+  bool from_zero = false;
 };
 
 // Cancel the running PullImage and keep its bytes. Its end must not be reported.
@@ -27,7 +29,7 @@ struct Inspect {
   std::vector<PullId> pulls;
 };
 
-// Ask whether this caller's image is on the node; if so, call Scheduler::mark_present.
+// Ask whether this caller's image is on the node, and answer with one Scheduler::report_presence.
 struct CheckPresence {
   PullId pull;
   CallerId caller;

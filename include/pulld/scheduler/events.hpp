@@ -22,6 +22,15 @@ enum class PauseReason {
   reconnect,   // It stalled, and gets a fresh connection.
 };
 
+// Why a failed attempt is followed by another.
+enum class RetryCause {
+  throttled,
+  transient,
+  runtime_away,
+  cannot_resume,  // The attempt resumed a layer, and the next starts that layer from zero.
+  corrupt,
+};
+
 enum class PullResult {
   success,
   error,        // The runtime's own.
@@ -63,7 +72,7 @@ struct Paused {
   PauseReason reason;
 };
 struct Retrying {
-  Outcome outcome;
+  RetryCause cause;
   Duration delay;
 };
 struct RangeIgnored {};

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "pulld/base/units.hpp"
 #include "pulld/scheduler/ids.hpp"
 
-// What the shell tells the scheduler.
+// What the engine tells the scheduler.
 namespace pulld::scheduler {
 
 struct Request {
@@ -16,22 +18,26 @@ struct Request {
   std::string pod_namespace;
   std::string pod_name;
   Priority priority = Priority::normal;
+  // The name fixes the content. A tag may move, so its caller needs an attempt that starts later.
+  bool by_digest = false;
+  // A pre-pull. It is tried again until it succeeds or the registry refuses it.
+  bool keeps_trying = false;
+  std::size_t bytes = 0;  // The memory that the call holds while it waits.
 };
 
-// How one PullImage call to the runtime ended.
-enum class Outcome {
-  success,
-  throttled,      // The registry said 429.
-  transient,      // 5xx, a reset or a time-out.
-  runtime_away,   // The runtime stopped, or has not finished starting.
-  cannot_resume,  // The registry refused a Range, and the partial layers were emptied.
-  final_error,
+// What differs between runtimes.
+struct RuntimeTraits {
+  bool shows_progress = false;     // Attempts can be inspected.
+  bool can_resume = false;         // A stopped attempt keeps its bytes for the next one.
+  bool may_share_permits = false;  // All pulls draw on one set of download permits.
+
+  bool operator==(const RuntimeTraits&) const = default;
 };
 
 struct RuntimeState {
   bool reachable = false;
-  bool shows_progress = false;     // Attempts can be inspected, and a stopped one keeps its bytes.
-  bool may_share_permits = false;  // containerd 2.1 or later.
+  bool hung = false;  // It is connected, but answers nothing. Calls still go to it.
+  RuntimeTraits traits;
 
   bool operator==(const RuntimeState&) const = default;
 };
@@ -41,20 +47,50 @@ struct LayerProgress {
   Bytes size = 0;
   // Bytes on the node, whoever fetched them. Equals size once the blob or its snapshot exists.
   Bytes offset = 0;
+  // The part of `offset` that was on the node before this pull began.
+  Bytes inherited = 0;
   bool ingesting = false;  // This pull's lease lists an unfinished ingest of the layer.
-  Duration idle{};         // Since the ingest was last written to.
+  // The node has an unfinished ingest of the layer, in this pull's lease or any other.
+  bool partial = false;
+  Duration idle{};  // Since that ingest was last written to.
 };
 
-// One look at one pull. Counts cover all its attempts, as they share a lease.
+// One inspection of one pull. Counts cover all its attempts, as they share a lease.
 struct Progress {
   PullId pull{};
-  bool visible = true;  // False if this pull could not be looked at; the rest is then unset.
-  bool sized = false;   // The manifest is known, so `layers` is complete.
+  bool visible = true;             // False if the inspection failed; the rest is then unset.
+  bool sized = false;              // The manifest is known, so `layers` is complete.
   bool fetching_metadata = false;  // An index, manifest or config has an unfinished ingest.
   int committed_blobs = 0;
   std::vector<LayerProgress> layers;  // In the manifest's order.
   int unpacked_layers = 0;
   Bytes unpacking_bytes = 0;  // Last known disk use of the layer being unpacked.
+  // How old that figure is, or how long the layer has been unpacking if there is none yet.
+  Duration unpacking_bytes_age{};
+};
+
+// How one PullImage call to the runtime ended. It says what happened, and not what to do about it.
+enum class Outcome {
+  success,
+  runtime_away,  // The runtime stopped, or has not finished starting.
+  throttled,     // The registry said 429.
+  transient,     // 5xx, a reset or a time-out.
+  bad_range,     // 416, or an answer for another range than the one asked for.
+  corrupt,       // A blob's digest or size was wrong, or its archive was unreadable.
+  unauthorized,  // 401, or a token server refused the credentials.
+  forbidden,     // 403, from the registry or from a host that it redirected to.
+  not_found,     // 404 or 410.
+  disk_full,
+  invalid,  // The name, the platform or a signature rules it out, so no attempt can succeed.
+  other_error,
+};
+
+struct AttemptResult {
+  Outcome outcome = Outcome::success;
+  // The error came after the registry had resolved the name, so the image exists for this caller.
+  bool resolved = false;
+  // An inspection made after the call ended, if the runtime shows progress and answered in time.
+  std::optional<Progress> progress;
 };
 
 }  // namespace pulld::scheduler

@@ -9,7 +9,7 @@
 namespace pulld::scheduler {
 
 std::string_view name(Priority priority);
-std::string_view name(Outcome outcome);
+std::string_view name(RetryCause cause);
 std::string_view name(PauseReason reason);
 std::string_view name(PullResult result);
 std::string_view name(PullState state);

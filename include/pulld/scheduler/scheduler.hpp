@@ -32,12 +32,12 @@ class Scheduler {
   // Answers the caller with PullResult::cancelled. The pull goes on if others wait for it.
   [[nodiscard]] Effects cancel(Instant now, CallerId caller);
 
-  [[nodiscard]] Effects complete(Instant now, PullId pull, Outcome outcome);
+  [[nodiscard]] Effects complete(Instant now, PullId pull, const AttemptResult& result);
   // `io_pressure` is the share of recent time, 0 to 1, in which all of the node's work was stalled
   // on I/O (PSI's "full avg10"); 0 if unknown.
   [[nodiscard]] Effects observe(Instant now, const std::vector<Progress>& pulls,
                                 double io_pressure);
-  [[nodiscard]] Effects mark_present(Instant now, PullId pull);
+  [[nodiscard]] Effects report_presence(Instant now, PullId pull, bool present);
   [[nodiscard]] Effects set_runtime(Instant now, RuntimeState runtime);
 
   // Stops no running pull: a lower limit is reached as they finish.

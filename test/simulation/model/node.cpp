@@ -106,19 +106,19 @@ bool Node::step_attempt(PullId pull, Attempt& attempt, std::vector<Ending>& endi
   const Image& image = *lease.image;
   std::optional<Outcome> outcome;
   if (!attempt.resolved && image.fault == Fault::missing) {
-    outcome = Outcome::final_error;
+    outcome = Outcome::other_error;
   } else if (!attempt.resolved && image.fault == Fault::throttled &&
              now_ < first_asked_.at(&image) + image.delay) {
     outcome = Outcome::throttled;
   } else if (attempt.refused) {
-    outcome = Outcome::cannot_resume;
+    outcome = Outcome::bad_range;
   } else if (attempt.next_to_unpack == image.layers.size()) {
     outcome = Outcome::success;
   }
   if (outcome) {
     endings.push_back({pull, *outcome});
     stop(pull);
-    if (outcome == Outcome::cannot_resume) empty_partial_layers(lease);
+    if (outcome == Outcome::bad_range) empty_partial_layers(lease);
     return true;
   }
   attempt.resolved = true;

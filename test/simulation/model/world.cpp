@@ -105,14 +105,15 @@ void World::set_runtime(bool reachable) {
   // A scenario that does not merge stands for the kubelet, which sees no progress either.
   apply(scheduler_.set_runtime(
       now(), {.reachable = reachable,
-              .shows_progress = scenario_.merges && scenario_.runtime != Runtime::without_progress,
-              .may_share_permits = scenario_.runtime == Runtime::containerd_2}));
+              .traits = {.shows_progress =
+                             scenario_.merges && scenario_.runtime != Runtime::without_progress,
+                         .may_share_permits = scenario_.runtime == Runtime::containerd_2}}));
 }
 
 void World::end(PullId pull, Outcome outcome) {
   // An earlier ending of the same moment may have had this attempt stopped.
   if (!referee_.ended(pull, outcome)) return;
-  apply(scheduler_.complete(now(), pull, outcome));
+  apply(scheduler_.complete(now(), pull, {.outcome = outcome}));
 }
 
 void World::inspect(const std::vector<PullId>& pulls) {
@@ -139,7 +140,7 @@ void World::carry_out(const Effect& effect) {
                         [&](const CheckPresence& check) {
                           if (!node_.has(scenario_.images[pod(check.caller).image])) return;
                           agenda_.emplace(now_ + call_time, [this, check] {
-                            apply(scheduler_.mark_present(now(), check.pull));
+                            apply(scheduler_.report_presence(now(), check.pull, true));
                           });
                         },
                         [&](const Answer& answer) {

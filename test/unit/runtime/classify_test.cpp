@@ -11,18 +11,18 @@ namespace {
 using rpc::Code;
 
 std::string outcome(const std::string& text, Code code = Code::unknown) {
-  return std::string{scheduler::name(classify({.code = code, .message = text}))};
+  return std::to_string(static_cast<int>(classify({.code = code, .message = text})));
 }
 
 std::string expected(scheduler::Outcome outcome) {
-  return std::string{scheduler::name(outcome)};
+  return std::to_string(static_cast<int>(outcome));
 }
 
 const std::string throttled = expected(scheduler::Outcome::throttled);
 const std::string transient = expected(scheduler::Outcome::transient);
 const std::string runtime_away = expected(scheduler::Outcome::runtime_away);
-const std::string cannot_resume = expected(scheduler::Outcome::cannot_resume);
-const std::string final_error = expected(scheduler::Outcome::final_error);
+const std::string cannot_resume = expected(scheduler::Outcome::bad_range);
+const std::string final_error = expected(scheduler::Outcome::other_error);
 
 const std::string pulling = R"(failed to pull and unpack image "r.test:5000/app:v1": )";
 const std::string resolving = pulling + R"(failed to resolve reference "r.test:5000/app:v1": )";

@@ -16,7 +16,8 @@ using Names = std::vector<std::string>;
 struct Pool {
   explicit Pool(Policy policy = {}, bool shows_progress = false)
       : scheduler{std::move(policy), 4, 1} {
-    take(scheduler.set_runtime(now, {.reachable = true, .shows_progress = shows_progress}));
+    take(scheduler.set_runtime(now,
+                               {.reachable = true, .traits = {.shows_progress = shows_progress}}));
   }
 
   CallerId submit(const std::string& image, Priority priority = Priority::normal,
@@ -29,7 +30,7 @@ struct Pool {
   }
 
   void end(const std::string& image, Outcome outcome = Outcome::success) {
-    take(scheduler.complete(now, ids.at(image), outcome));
+    take(scheduler.complete(now, ids.at(image), {.outcome = outcome}));
   }
 
   void wait(Duration time) {
@@ -126,8 +127,8 @@ TEST_CASE("416s end a pull, unless a download of its own layer is interrupted be
     const std::string other = std::to_string(refusal);
     pool.submit(other);
     if (shares_layer) pool.look(other, 0);
-    pool.end(other, Outcome::final_error);
-    pool.end("refused", Outcome::cannot_resume);
+    pool.end(other, Outcome::other_error);
+    pool.end("refused", Outcome::bad_range);
   }
   CHECK(pool.answers.contains(caller) == !shares_layer);
   CHECK(pool.kept_bytes == false);
@@ -161,7 +162,7 @@ TEST_CASE("a pull that fetches its lost bytes again does not show as stalled") {
   while (pool.stops == 0) look(50);
   REQUIRE(look(50) == PullState::stalled);
 
-  pool.end("a", Outcome::cannot_resume);
+  pool.end("a", Outcome::bad_range);
   for (Bytes steps = 0; steps < 10; ++steps) look(steps);
   CHECK(look(10) == PullState::downloading);
 }
@@ -203,7 +204,7 @@ TEST_CASE("a merged pull has the priority of its most urgent caller, while that 
 TEST_CASE("an image that is present goes first, and still takes a slot") {
   Pool pool;
   for (const char* image : {"running", "absent", "present"}) pool.submit(image);
-  pool.take(pool.scheduler.mark_present(pool.now, pool.ids.at("present")));
+  pool.take(pool.scheduler.report_presence(pool.now, pool.ids.at("present"), true));
   CHECK(pool.started == Names{"running"});
   pool.end("running");
   CHECK(pool.started == Names{"running", "present"});
@@ -212,7 +213,7 @@ TEST_CASE("an image that is present goes first, and still takes a slot") {
 TEST_CASE("a final error is answered at once, and a transient one after 30 s of retries") {
   Pool pool;
   const CallerId refused = pool.submit("refused");
-  pool.end("refused", Outcome::final_error);
+  pool.end("refused", Outcome::other_error);
   CHECK(pool.answers.at(refused) == PullResult::error);
   CHECK(pool.kept_bytes == false);
 

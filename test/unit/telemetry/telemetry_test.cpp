@@ -30,7 +30,7 @@ void play_troubled_pull(Telemetry& telemetry) {
   telemetry.record(happened(event::Started{1, 2s, 500ms}));
   telemetry.attempt_failed(PullId{7}, 2, "429 for hunter2 at https://cdn.test/b?sig=1",
                            {.password = "hunter2"});
-  telemetry.record(happened(event::Retrying{scheduler::Outcome::throttled, 1s}));
+  telemetry.record(happened(event::Retrying{scheduler::RetryCause::throttled, 1s}));
   telemetry.record(happened(event::Started{2, 1s, 0s}));
   telemetry.record(happened(event::Downloaded{300}));
   telemetry.record(happened(event::Stalled{3s}));
