@@ -47,8 +47,7 @@ class Runtime::Impl {
 
   void start(std::function<void()> backend_changed) {
     link_.start([this, backend_changed = std::move(backend_changed)] {
-      telemetry_.set_runtime({.reachable = backend().answers(),
-                              .shows_progress = backend().state.traits.shows_progress});
+      telemetry_.set_runtime({.reachable = backend().answers(), .traits = backend().state.traits});
       inspector_.runtime_changed(backend());
       if (backend().answers() && backend().has_leases) leases_.adopt();
       backend_changed();

@@ -59,7 +59,7 @@ void Telemetry::call_finished(Method method, int code, Duration elapsed) noexcep
 
 void Telemetry::set_runtime(scheduler::RuntimeState runtime) {
   metrics_->runtime_reachable.Set(runtime.reachable ? 1 : 0);
-  metrics_->runtime_shows_progress.Set(runtime.shows_progress ? 1 : 0);
+  metrics_->runtime_shows_progress.Set(runtime.traits.shows_progress ? 1 : 0);
 }
 
 void Telemetry::set_leases(std::size_t count, Bytes idle_bytes) {
