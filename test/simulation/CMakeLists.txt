@@ -1,7 +1,7 @@
-file(GLOB model CONFIGURE_DEPENDS model/*.cpp)
-add_library(pulld_simulation STATIC ${model})
+file(GLOB sources CONFIGURE_DEPENDS checks/*.cpp model/*.cpp scenarios/*.cpp)
+add_library(pulld_simulation STATIC ${sources})
 target_include_directories(pulld_simulation PUBLIC ..)
-target_link_libraries(pulld_simulation PUBLIC pulld_scheduler PRIVATE pulld_warnings)
+target_link_libraries(pulld_simulation PUBLIC pulld_scheduler PRIVATE pulld_warnings Boost::headers)
 
 if(PULLD_SANITIZE)
   # Unoptimised, the simulation takes a quarter of an hour.

@@ -1,110 +1,191 @@
-// Compares policies over random workloads, or tells the story of one simulated run.
+// Scores the scheduler over random scenarios, or replays one run event by event.
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "pulld/scheduler/names.hpp"
-#include "simulation/model/world.hpp"
+#include "simulation/checks/parity.hpp"
+#include "simulation/checks/referee.hpp"
+#include "simulation/checks/score.hpp"
+#include "simulation/model/words.hpp"
+#include "simulation/scenarios/races.hpp"
+#include "simulation/scenarios/random.hpp"
 
 namespace {
 
 using namespace pulld;
 using namespace pulld::simulation;
 
-struct Column {
-  std::string name;
-  std::vector<std::pair<double, std::uint64_t>> ratios;
-};
+constexpr std::array containerds{Runtime::containerd_1, Runtime::containerd_2};
+constexpr std::size_t most_pods_shown = 30;
 
-void print(Column column) {
-  std::ranges::sort(column.ratios);
-  const auto at = [&](double quantile) {
-    return column.ratios[std::lround(quantile * static_cast<double>(column.ratios.size() - 1))];
-  };
-  fmt::print("| {} | {:.2f} | {:.2f} | {:.2f} | {:.2f} | {:.2f} (seed {}) |\n", column.name,
-             at(0.1).first, at(0.5).first, at(0.9).first, at(0.99).first, at(1).first,
-             at(1).second);
-}
+constexpr std::string_view usage =
+    R"(usage: simulate score FAMILY|all COUNT [FIRST]  figures and broken promises over COUNT seeds
+       simulate FAMILY SEED                     replay one seed, beside the runtime alone
+       simulate races                           the fixed workloads, against their targets
+       simulate run NAME [1|2]                  replay one of them on containerd 1 or 2
+       simulate compare COUNT                   the table of docs/performance.md
+FAMILY is workload, workload-2.1, trouble, unruly or flood.
+)";
 
 void compare(std::uint64_t workloads, Runtime runtime) {
-  std::vector<Column> columns{{"kubelet serial"},    {"kubelet 2"},    {"kubelet 5"},
-                              {"kubelet unlimited"}, {"pulld serial"}, {"pulld auto"}};
+  constexpr std::array names{"kubelet serial",    "kubelet 2",    "kubelet 5",
+                             "kubelet unlimited", "pulld serial", "pulld auto"};
+  std::array<Distribution, names.size()> rows;
   for (std::uint64_t seed = 0; seed < workloads; ++seed) {
     Scenario scenario = random_workload(seed);
     scenario.runtime = runtime;
     std::vector<double> means;
-    means.reserve(columns.size());
+    means.reserve(rows.size());
     for (const auto slots : kubelet_slots) {
-      means.push_back(simulate(under_kubelet(scenario, slots)).mean_wait());
+      means.push_back(simulate_alone(scenario, slots).mean_wait());
     }
-    const double best = *std::ranges::min_element(means);
+    const double best = std::ranges::min(means);
     for (const auto& policy : {fixed_policy(1), adaptive_policy()}) {
       scenario.policy = policy;
       means.push_back(simulate(scenario).mean_wait());
     }
-    for (std::size_t i = 0; i < means.size(); ++i)
-      columns[i].ratios.emplace_back(means[i] / best, seed);
+    for (std::size_t i = 0; i < means.size(); ++i) rows.at(i).add(means[i] / best, seed);
   }
   fmt::print("\n| containerd {} | p10 | median | p90 | p99 | worst |\n|---|---|---|---|---|---|\n",
              runtime == Runtime::containerd_1 ? "1.x" : "2.1+");
-  for (auto& column : columns) print(std::move(column));
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const Distribution& row = rows.at(i);
+    fmt::print("| {} | {:.2f} | {:.2f} | {:.2f} | {:.2f} | {:.2f} (seed {}) |\n", names.at(i),
+               row.at(0.1).value, row.at(0.5).value, row.at(0.9).value, row.at(0.99).value,
+               row.at(1).value, row.at(1).seed);
+  }
 }
 
-void tell(const Scenario& scenario) {
-  fmt::print("link {:.3g} B/s, runtime {}, adaptive {}, slots {}\n", scenario.link_rate,
-             static_cast<int>(scenario.runtime), scenario.policy.adaptive,
-             scenario.policy.max_parallel.value_or(0));
-  for (const Remote& remote : scenario.registries) {
-    fmt::print("registry: {:.3f} s away, {:.3g} B/s a stream, {:.3g} B/s in all, Range {}\n",
-               remote.latency, remote.stream_rate, remote.total_rate,
-               static_cast<int>(remote.range));
+bool print_scores(const std::string& name, std::uint64_t seeds, std::uint64_t first) {
+  bool kept = true;
+  for (const Family& each : families()) {
+    if (name != "all" && &each != &family(name)) continue;
+    const Score scored = score(each, first, seeds);
+    fmt::print("{}\n{}", each.name, describe(scored));
+    kept &= scored.broken.empty();
   }
-  for (const Image& image : scenario.images) {
-    fmt::print("{} on registry {}, fault {}, MB:", image.name, image.registry,
-               static_cast<int>(image.fault));
-    for (const Blob& blob : image.layers) fmt::print(" {:.1f}", blob.size / 1e6);
-    fmt::print("\n");
+  return kept;
+}
+
+bool print_race(const Race& race, Runtime runtime) try {
+  bool met = true;
+  for (const auto& [name, ours, kubelet, allowed] : run(race, runtime)) {
+    if (allowed == 0 && ours == 0) continue;
+    fmt::print("  {} {:.2f}/{:.2f}/{:.2f}{}", name, ours, kubelet, allowed,
+               ours > allowed ? " MISS" : "");
+    met &= ours <= allowed;
   }
-  const auto narrate = [](double at, const scheduler::Event& event) {
-    constexpr std::array kinds{"queued",   "merged",    "left",     "started",       "sized",
-                               "download", "unpacking", "stalled",  "stepped aside", "recovered",
-                               "paused",   "retrying",  "no Range", "finished"};
-    static_assert(kinds.size() == std::variant_size_v<decltype(event.what)>);
-    const auto* paused = std::get_if<scheduler::event::Paused>(&event.what);
-    const auto* finished = std::get_if<scheduler::event::Finished>(&event.what);
-    fmt::print("{:8.2f} {} {} {}{}\n", at, event.image, kinds.at(event.what.index()),
-               paused != nullptr ? name(paused->reason) : "",
-               finished != nullptr ? name(finished->result) : "");
+  return met;
+} catch (const BrokenPromise& broken) {
+  fmt::print("  BROKEN: {}", broken.what());
+  return false;
+}
+
+bool print_races() {
+  bool met = true;
+  for (const Runtime runtime : containerds) {
+    fmt::print("{}: pulld / kubelet / allowed\n", word(runtime));
+    for (const Race& race : races()) {
+      fmt::print("  {:26}", race.name);
+      met &= print_race(race, runtime);
+      fmt::print("\n");
+    }
+  }
+  return met;
+}
+
+std::string calls_of(const Result& result, std::size_t pod) {
+  std::string text;
+  for (const Call& call : result.calls) {
+    if (call.pod != pod) continue;
+    const std::string_view end = call.outcome  ? word(*call.outcome)
+                                 : call.result ? word(*call.result)
+                                               : "left";
+    text += fmt::format(" [image{} {:.2f}-{:.2f} {}]", call.image, call.asked, call.ended, end);
+  }
+  return text;
+}
+
+void print_side_by_side(const Scenario& scenario, const Result& alone, const Result& ours) {
+  for (std::size_t pod = 0; pod < std::min(most_pods_shown, scenario.pods.size()); ++pod) {
+    fmt::print("pod{:<3}alone:{}\n      pulld:{}\n", pod, calls_of(alone, pod),
+               calls_of(ours, pod));
+  }
+  for (std::size_t i = 0; i < std::min(most_pods_shown, scenario.images.size()); ++i) {
+    fmt::print("image{}: alone {:.1f} MB in {} requests, pulld {:.1f} MB in {}\n", i,
+               alone.traffic[i].bytes / 1e6, alone.traffic[i].requests, ours.traffic[i].bytes / 1e6,
+               ours.traffic[i].requests);
+  }
+  fmt::print("mean wait: pulld {:.2f} s; kubelet", ours.mean_wait());
+  for (const auto slots : kubelet_slots) {
+    fmt::print(" {:.2f} s ({})", simulate_alone(scenario, slots).mean_wait(),
+               slots ? std::to_string(*slots) : "no limit");
+  }
+  fmt::print("\n");
+}
+
+void replay(const Scenario& scenario) {
+  fmt::print("{}\n", describe(scenario));
+  const auto narrate = [](double at, const std::string& line) {
+    fmt::print("{:8.2f} {}\n", at, line);
   };
-  fmt::print("mean wait {:.2f} s\n", simulate(scenario, {.narrate = narrate}).mean_wait());
+  const Result ours = simulate(scenario, {.narrate = narrate});
+  fmt::print("\n");
+  print_side_by_side(scenario, simulate_alone(scenario), ours);
+}
+
+bool replay_seed(const Family& chosen, std::uint64_t seed) {
+  const Scenario scenario = chosen.make(seed);
+  replay(scenario);
+  const Verdict verdict = judge(chosen, scenario);
+  for (const auto& [name, value] : verdict.figures) fmt::print("{}: {:.2f}\n", name, value);
+  if (verdict.figures.contains("time / allowed")) {
+    const Result alone = simulate_alone(scenario);
+    fmt::print("the latest is pod{}\n",
+               compare_with_runtime_alone(scenario, alone, simulate(scenario)).worst_pod);
+  }
+  for (const std::string& promise : verdict.broken) fmt::print("BROKEN: {}\n", promise);
+  return verdict.broken.empty();
+}
+
+Scenario named(const std::string& name, Runtime runtime) {
+  const auto race = std::ranges::find(races(), name, &Race::name);
+  if (race == races().end()) throw std::invalid_argument{"there is no scenario '" + name + "'"};
+  return race->scenario(runtime);
+}
+
+int run_command(const std::vector<std::string>& words) {
+  const std::string command = words.empty() ? "" : words[0];
+  const auto number = [&](std::size_t i) { return i < words.size() ? std::stoull(words[i]) : 0; };
+  if (command == "score" && (words.size() == 3 || words.size() == 4)) {
+    return print_scores(words[1], number(2), number(3)) ? 0 : 1;
+  }
+  if (command == "races" && words.size() == 1) return print_races() ? 0 : 1;
+  if (command == "run" && (words.size() == 2 || words.size() == 3)) {
+    replay(named(words[1], number(2) == 2 ? Runtime::containerd_2 : Runtime::containerd_1));
+    return 0;
+  }
+  if (command == "compare" && words.size() == 2) {
+    fmt::print("Mean wait, as a ratio to the best kubelet setting for each workload.\n");
+    for (const Runtime runtime : containerds) compare(std::max(1ULL, number(1)), runtime);
+    return 0;
+  }
+  if (words.size() == 2) return replay_seed(family(command), number(1)) ? 0 : 1;
+  fmt::print(stderr, "{}", usage);
+  return 2;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  const std::string command = words.size() == 2 ? words[0] : "";
-  if (command == "compare") {
-    fmt::print("Mean wait, as a ratio to the best kubelet setting for each workload.\n");
-    for (const auto runtime : {Runtime::containerd_1, Runtime::containerd_2}) {
-      compare(std::max(1ULL, std::stoull(words[1])), runtime);
-    }
-  } else if (command == "workload" || command == "workload-2.1") {
-    Scenario scenario = random_workload(std::stoull(words[1]));
-    if (command != "workload") scenario.runtime = Runtime::containerd_2;
-    tell(scenario);
-  } else if (command == "trouble") {
-    tell(random_trouble(std::stoull(words[1])));
-  } else {
-    fmt::print(stderr, "usage: simulate compare COUNT | workload[-2.1] SEED | trouble SEED\n");
-    return 2;
-  }
-  return 0;
+  return run_command({argv + 1, argv + argc});
+} catch (const BrokenPromise& broken) {
+  fmt::print("BROKEN: {}\n", broken.what());
+  return 1;
 } catch (const std::exception& error) {
   fmt::print(stderr, "simulate: {}\n", error.what());
   return 1;

@@ -1,10 +1,13 @@
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
-#include "simulation/model/referee.hpp"
-#include "simulation/model/world.hpp"
+#include "simulation/checks/parity.hpp"
+#include "simulation/checks/score.hpp"
+#include "simulation/scenarios/random.hpp"
 #include "support/catch.hpp"
 
+using namespace std::chrono_literals;
 using namespace pulld;
 using namespace pulld::simulation;
 using namespace pulld::scheduler;
@@ -16,14 +19,24 @@ std::uint64_t from_environment(const char* name, std::uint64_t fallback) {
   return value == nullptr ? fallback : std::stoull(value);
 }
 
-// The first promise broken on any of the first seeds.
-std::string verdict_on(const Hooks& sabotage) {
-  try {
-    for (std::uint64_t seed = 0; seed < 300; ++seed) simulate(random_trouble(seed), sabotage);
-  } catch (const BrokenPromise& broken) {
-    return broken.what();
+// A family whose seeds take longer runs one in `divisor` of them.
+void check_promises(std::string_view name, std::uint64_t divisor) {
+  const auto seeds = std::max<std::uint64_t>(1, from_environment("PULLD_SEEDS", 10'000) / divisor);
+  const Score scored = score(family(name), from_environment("PULLD_FIRST_SEED", 0), seeds);
+  INFO(describe(scored) << "replay with: simulate " << name << " SEED");
+  CHECK(scored.broken.empty());
+}
+
+// Whether the sabotage breaks that promise on one of the first seeds that keep it otherwise.
+bool breaks(std::string_view name, const std::string& promise, const Hooks& sabotage) {
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    const Scenario scenario = family(name).make(seed);
+    if (judge(family(name), scenario, sabotage).broken.contains(promise) &&
+        !judge(family(name), scenario).broken.contains(promise)) {
+      return true;
+    }
   }
-  return "all kept";
+  return false;
 }
 
 template <class Kind>
@@ -34,15 +47,27 @@ Hooks dropping() {
   }};
 }
 
+template <class Kind, class Change>
+Hooks changing(Change change) {
+  return {.effects = [change](Effects& effects) {
+    for (Effect& effect : effects) {
+      if (auto* found = std::get_if<Kind>(&effect)) change(*found);
+    }
+  }};
+}
+
 }  // namespace
 
 TEST_CASE("the promises hold under random limits and faults") {
-  const auto first = from_environment("PULLD_FIRST_SEED", 0);
-  const auto count = from_environment("PULLD_SEEDS", 10'000);
-  for (auto seed = first; seed < first + count; ++seed) {
-    INFO("replay with: simulate trouble " << seed);
-    CHECK_NOTHROW(simulate(random_trouble(seed)));
-  }
+  check_promises("trouble", 1);
+}
+
+TEST_CASE("promise 8: on unruly registries pulld is never worse than the runtime alone") {
+  check_promises("unruly", 1);
+}
+
+TEST_CASE("promise 10: no flood starves another namespace or a critical pull") {
+  check_promises("flood", 10);
 }
 
 TEST_CASE("the promises hold on the rare seeds that once broke one") {
@@ -58,25 +83,70 @@ TEST_CASE("the promises hold on the rare seeds that once broke one") {
       {154'645, 4},   // The same, where Range is refused.
       {110'872, 3},   // The same, under shared permits.
   }));
-  const Scenario scenario = random_trouble(seed);
+  const Scenario scenario = random_limits(seed);
   // Other draws would give these seeds other scenarios, which show nothing.
   REQUIRE(scenario.images.size() == images);
-  INFO("replay with: simulate trouble " << seed);
+  CAPTURE(seed);
   CHECK_NOTHROW(simulate(scenario));
 }
 
 TEST_CASE("the simulation catches a broken scheduler") {
-  CHECK(verdict_on({.policy = [](Policy& policy) { policy.max_parallel.reset(); }}) ==
-        "more pulls are in flight than the limit allows");
-  CHECK(verdict_on({.policy = [](Policy& policy) { ++policy.rate.burst; }}) ==
-        "a pull started without a token");
-  CHECK(verdict_on({.policy = [](Policy& policy) {
-          policy.progress_timeout = std::chrono::seconds{1};
-        }}) == "a healthy pull failed");
-  CHECK(verdict_on({.request = [](Request& request) { request.merge_key = request.image; }}) ==
-        "a caller got another's pull");
-  CHECK(verdict_on({.request = [](Request& request) { request.image = request.merge_key; }}) ==
-        "credentials reached an event");
-  CHECK(verdict_on(dropping<Answer>()) == "a caller was never answered");
-  CHECK(verdict_on(dropping<Release>()) == "a pull was never released");
+  CHECK(breaks("trouble", "more pulls are in flight than the limit allows",
+               {.policy = [](Policy& policy) { policy.max_parallel.reset(); }}));
+  CHECK(breaks("trouble", "a pull started without a token",
+               {.policy = [](Policy& policy) { ++policy.rate.burst; }}));
+  CHECK(breaks("trouble", "a healthy pull failed",
+               {.policy = [](Policy& policy) { policy.progress_timeout = 1s; }}));
+  CHECK(breaks("trouble", "a caller timed out early",
+               {.policy = [](Policy& policy) { policy.pull_timeout /= 2; }}));
+  CHECK(breaks("trouble", "a caller got another's pull",
+               {.request = [](Request& request) { request.merge_key = request.image; }}));
+  CHECK(breaks("trouble", "a tag was resolved before its caller asked",
+               {.request = [](Request& request) { request.by_digest = true; }}));
+  CHECK(breaks("trouble", "credentials reached an event",
+               {.request = [](Request& request) { request.image = request.merge_key; }}));
+  CHECK(breaks("trouble", "a caller was never answered", dropping<Answer>()));
+  CHECK(breaks("trouble", "a pull was never released", dropping<Release>()));
+}
+
+TEST_CASE("the simulation catches a scheduler that does harm") {
+  CHECK(breaks("unruly", "a pod waited too long beside the runtime alone",
+               {.policy = [](Policy& policy) { policy.rate = {.qps = 0.02, .burst = 1}; }}));
+  CHECK(breaks("unruly", "too many bytes beside the runtime alone",
+               changing<StartAttempt>([](StartAttempt& start) { start.from_zero = true; })));
+
+  Scenario scenario{.policy = adaptive_policy()};
+  scenario.add(0, 10).tries = 2;
+  const Result alone = simulate_alone(scenario);
+  const auto verdict_on = [&](const Result& ours) {
+    return compare_with_runtime_alone(scenario, alone, ours).broken;
+  };
+  CHECK(verdict_on(alone).empty());
+
+  Result hammering = alone;
+  hammering.traffic[0].requests = 3 * alone.requests() + 1;
+  CHECK(verdict_on(hammering).contains("too many requests beside the runtime alone"));
+
+  Scenario failing = scenario;
+  failing.images[0].rejection = {.times = 1};
+  CHECK(verdict_on(simulate_alone(failing))
+            .contains("a pod got an error that the runtime alone spared it"));
+  failing.images[0].rejection->times = 2;
+  CHECK(
+      verdict_on(simulate_alone(failing)).contains("an image that came alone did not with pulld"));
+}
+
+TEST_CASE("the simulation catches a scheduler that lets a flood win") {
+  const Hooks first_come_first_served{
+      .policy = [](Policy& policy) { policy.order = PullOrder::arrival; },
+      .request =
+          [](Request& request) {
+            request.pod_namespace = "all";
+            request.priority = Priority::normal;
+          }};
+  CHECK(breaks("flood", "a flood starved another namespace", first_come_first_served));
+  CHECK(breaks("flood", "a flood starved a critical pull", first_come_first_served));
+  CHECK(breaks("flood", "one namespace filled the queue for another", first_come_first_served));
+  CHECK(breaks("flood", "a caller was turned away from a queue that had room",
+               {.request = [](Request& request) { request.bytes *= 2; }}));
 }

@@ -72,7 +72,7 @@ TEST_CASE("a pull that hangs among healthy ones makes nothing flap, and idles th
   for (const Image& image : scenario.images) {
     if (!image.stuck()) CHECK(result.times<event::Paused>(image.name).size() <= 4);
   }
-  CHECK(result.waits[0].value() < result.bytes_sent / scenario.link_rate + 4);
+  CHECK(result.waits[0].value() < result.bytes_sent() / scenario.link_rate + 4);
 }
 
 TEST_CASE("a small image that waits for its first byte holds a large one back for a moment only") {
@@ -109,7 +109,7 @@ TEST_CASE("a dead connection is replaced, and no byte is fetched twice") {
   scenario.add(0, 40, Fault::stall_once);
   const Result result = simulate(scenario);
   CHECK(result.waits[0].value() < 5);
-  CHECK(result.bytes_sent == Approx(40e6));
+  CHECK(result.bytes_sent() == Approx(40e6));
 }
 
 TEST_CASE("a hopeless pull is retried ever more patiently, and fails at the progress timeout") {
@@ -117,9 +117,9 @@ TEST_CASE("a hopeless pull is retried ever more patiently, and fails at the prog
   Scenario scenario{.policy = mode(1)};
   scenario.add(0, 20, fault);
   const Result result = simulate(scenario);
-  CHECK(std::get<event::Finished>(result.story.back().event.what).result ==
+  CHECK(std::get<event::Finished>(result.events.back().event.what).result ==
         PullResult::no_progress);
-  CHECK(result.story.back().at == Approx(300).margin(6));
+  CHECK(result.events.back().at == Approx(300).margin(6));
 
   const auto starts = result.times<event::Started>();
   REQUIRE(starts.size() >= 3);
@@ -137,7 +137,7 @@ TEST_CASE("fetching lost bytes again is not progress, and not a lack of it eithe
 
   SECTION("a healthy pull outlasts the timeout") {
     const Result result = simulate(scenario);
-    CHECK(result.bytes_sent > 3000e6);
+    CHECK(result.bytes_sent() > 3000e6);
     CHECK(result.waits[0].has_value());
   }
   SECTION("a stuck one still fails") {
@@ -179,7 +179,8 @@ TEST_CASE("what only looks like a stall is not interrupted") {
   }
   SECTION("a cold cache") {
     scenario.add(0, 30, Fault::cold);
-    scenario.images[0].delay = 35;
+    // containerd 2 gives up by itself after 30 s.
+    scenario.images[0].delay = runtime == Runtime::containerd_1 ? 35 : 28;
     check_undisturbed();
   }
   SECTION("a layer that another pull holds") {
@@ -203,12 +204,12 @@ TEST_CASE("a pull blocked on a stuck pull's layer takes the layer over") {
 TEST_CASE("transient errors are retried, and cool down only their own registry") {
   Scenario scenario{.policy = mode(GENERATE(1, adaptive))};
   scenario.registries.resize(2);
-  scenario.add(0, 10, Fault::throttled);
-  scenario.images[0].delay = 20;
+  scenario.add(0, 10).tries = 3;
+  scenario.images[0].rejection = {.status = 429, .period = {0, 20}};
   scenario.add(10, 10);
   scenario.images[1].registry = 1;
   const Result result = simulate(scenario);
-  CHECK(result.waits[0].value() < 30);
+  CHECK(result.waits[0].value() < 1.1 * simulate_alone(scenario).waits[0].value() + 15);
   CHECK(result.times<event::Started>("image0").size() < 12);
   CHECK(result.waits[1].value() < 0.6);
 }

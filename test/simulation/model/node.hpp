@@ -1,33 +1,46 @@
 #pragma once
 
-#include <list>
+#include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "pulld/scheduler/inputs.hpp"
-#include "simulation/model/scenario.hpp"
+#include "simulation/model/downloads.hpp"
+#include "simulation/model/registries.hpp"
+#include "simulation/model/store.hpp"
 
 namespace pulld::simulation {
 
-// A fluid model of containerd and the network behind it: round trips, fair sharing under caps,
-// 1 MiB steps, layer locks, download permits, resuming and unpacking.
+// A model of containerd's PullImage: resolving, leases, layer locks, and unpacking in order.
 class Node {
  public:
+  // Names a lease, and the one attempt that may run under it.
+  using Key = std::uint64_t;
+
+  struct Start {
+    std::size_t image = 0;
+    bool leased = false;  // Otherwise what it fetched is collected if it does not succeed.
+    bool from_zero = false;
+    bool credentials_expired = false;
+  };
   struct Ending {
-    scheduler::PullId pull;
+    Key key;
     scheduler::Outcome outcome;
+    bool resolved;
   };
 
-  explicit Node(const Scenario& scenario) : scenario_{scenario} {}
+  explicit Node(const Scenario& scenario);
 
-  void start(scheduler::PullId pull, const Image& image);
-  void stop(scheduler::PullId pull);
-  [[nodiscard]] std::vector<scheduler::PullId> running() const;
-  [[nodiscard]] scheduler::Progress inspect(scheduler::PullId pull) const;
-  [[nodiscard]] bool has(const Image& image) const;
-  [[nodiscard]] double bytes_sent() const { return bytes_sent_; }
+  void start(Key key, const Start& start);
+  void stop(Key key);
+  // The next pull of the image takes over a lease that is kept.
+  void release(Key key, bool keep);
+
+  // Empty if there is no such lease.
+  [[nodiscard]] std::optional<scheduler::Progress> inspect(Key key);
+  [[nodiscard]] bool has(std::size_t image) const { return store_.has(image); }
+  [[nodiscard]] const std::vector<Traffic>& traffic() const { return registries_.traffic(); }
 
   // Takes every step that needs no time, and returns when the next one is due.
   double settle(std::vector<Ending>& endings);
@@ -35,60 +48,42 @@ class Node {
   void advance_to(double time);
 
  private:
-  struct Stored {
-    double received = 0;
-    double written = 0;
-    double written_at = 0;
-    bool committed = false;
-    bool unpacked = false;
-    bool stalled_before = false;
-    std::optional<scheduler::PullId> fetcher;
-    std::optional<scheduler::PullId> unpacker;
-  };
-  struct Lease {
-    const Image* image = nullptr;
-    int metadata = 0;  // The manifest, then the config.
-    std::set<const Stored*> ingests;
-  };
   struct Attempt {
-    double resolved_at = 0;
-    bool resolved = false;
-    bool fetching = false;
-    bool refused = false;
+    Lease* lease = nullptr;
+    bool leased = false;
+    Fetcher fetcher;
+    double resolves_at = 0;
+    std::optional<scheduler::Outcome> refusal;
+    Version* version = nullptr;  // Null until the name is resolved.
+    bool has_metadata = false;
+    bool fetches_layers = false;
     std::size_t next_to_unpack = 0;
+    bool has_unpack_lock = false;
     std::optional<double> unpacked;  // Bytes of the layer that it is unpacking.
-  };
-  struct Stream {
-    scheduler::PullId pull{};
-    const Image* image = nullptr;
-    const Blob* blob = nullptr;  // Null for metadata.
-    Stored* stored = nullptr;
-    std::optional<double> first_byte_at;  // Set once it has a permit.
-    double replay = 0;
-    bool refused = false;     // Its answer will be 416.
-    double ends_at_byte = 0;  // Short of the size if it is going to stall.
-    double rate = 0;
+    double measured = 0;             // What inspections know of those.
+    double measured_at = 0;
   };
 
-  void empty_partial_layers(const Lease& lease);
-  bool step_attempt(scheduler::PullId pull, Attempt& attempt, std::vector<Ending>& endings);
-  bool step_layers(scheduler::PullId pull, Attempt& attempt);
-  bool open_streams(scheduler::PullId pull, const Attempt& attempt);
-  void grant(Stream& stream);
-  bool step_streams();
-  void share_link();
-  [[nodiscard]] int streams_of(scheduler::PullId pull) const;
+  Lease& lease_for(Key key, std::size_t image);
+  void end(Key key, double delay);
+  bool step(Key key, Attempt& attempt, std::vector<Ending>& endings);
+  bool step_metadata(Attempt& attempt);
+  bool step_layers(Attempt& attempt);
+  bool open_layers(Attempt& attempt);
   [[nodiscard]] double unpack_rate() const;
-  [[nodiscard]] double next_event() const;
+  [[nodiscard]] double next_step();
+  [[nodiscard]] bool knows_size(Lease& lease) const;
+  [[nodiscard]] scheduler::LayerProgress describe(const Lease& lease, const Stored& layer) const;
 
   const Scenario& scenario_;
-  double now_ = 0;
-  double bytes_sent_ = 0;
-  std::map<std::string, Stored> store_;
-  std::map<const Image*, double> first_asked_;
-  std::map<scheduler::PullId, Lease> leases_;
-  std::map<scheduler::PullId, Attempt> attempts_;
-  std::list<Stream> streams_;  // In the order they asked for a permit.
+  Registries registries_;
+  Store store_;
+  Downloads downloads_;
+  double wall_ = 0;
+  double now_ = 0;  // The runtime's own clock, which stands still while it hangs.
+  std::map<Key, Lease> leases_;
+  std::multimap<std::size_t, Lease> kept_;  // By image.
+  std::map<Key, Attempt> attempts_;
 };
 
 }  // namespace pulld::simulation

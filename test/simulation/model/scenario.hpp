@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,20 +12,48 @@
 // What a simulated node is asked to do. Times are seconds and rates are bytes a second.
 namespace pulld::simulation {
 
+inline constexpr double never = std::numeric_limits<double>::infinity();
+
+struct Period {
+  double from = 0;
+  double to = never;
+
+  [[nodiscard]] bool covers(double time) const { return from <= time && time < to; }
+};
+
+bool any_covers(const std::vector<Period>& periods, double time);
+
+// How the registry serves one image.
 enum class Fault {
   none,
   stall,       // Each layer stops for good part of the way in.
-  stall_once,  // Only on its first connection.
+  stall_once,  // The same, but only on a layer's first connection.
   trickle,
-  mute,       // The manifest request is never answered.
-  cold,       // Each layer request waits `delay` for its first byte.
-  throttled,  // 429 for `delay` from the first request.
-  missing,    // 404.
+  mute,          // The manifest request is never answered.
+  cold,          // Each layer request waits `delay` for its first byte.
+  missing,       // The manifest gets 404.
+  fills,         // A cache fills for `delay` before it answers, and drops the fill with its client.
+  hiccup,        // The first layer request goes quiet for `delay`, `after` bytes in.
+  cuts,          // A cache sends each layer from zero, and always hangs up `after` bytes in.
+  resets,        // Each connection is reset once it has carried `after` bytes.
+  corrupt_once,  // The first copy of the top layer has a wrong byte.
+  corrupt,       // Every copy has.
+};
+
+enum class Stage { token, manifest, layer };
+
+// Requests of one stage get an HTTP error.
+struct Rejection {
+  Stage stage = Stage::manifest;
+  int status = 503;
+  Period period;
+  std::optional<int> times;  // Only the first so many requests for each image get it.
 };
 
 struct Blob {
   std::string digest;
   double size = 0;
+  bool present = false;  // It is unpacked on the node from the start.
 };
 
 struct Image {
@@ -34,10 +62,15 @@ struct Image {
   std::vector<Blob> layers;
   Fault fault = Fault::none;
   double delay = 0;
+  double after = 0;
+  std::optional<Rejection> rejection;
+  bool by_digest = false;
+  double moves_at = never;  // From then on the tag names an image with another top layer.
 
   [[nodiscard]] bool stuck() const {
     return fault == Fault::stall || fault == Fault::trickle || fault == Fault::mute;
   }
+  [[nodiscard]] double missing_bytes() const;
 };
 
 enum class Range { honoured, ignored, refused };
@@ -47,22 +80,49 @@ struct Remote {
   double stream_rate = 1e12;
   double total_rate = 1e12;
   Range range = Range::honoured;
+  int range_status = 416;     // The answer to a Range that is refused.
+  double manifest_delay = 0;  // Every request for a manifest waits this long.
+  double dead_mirror = 0;     // Every request first runs into this connect time-out.
+  bool empty_mirror = false;  // A mirror says 404 first, which hides the origin's error on a blob.
+  bool wants_token = false;
+  // Calls made before this time carry credentials that start no attempt after it.
+  double credentials_expire_at = never;
+  std::optional<Rejection> rejection;
 };
 
 struct Pod {
   double at = 0;
-  std::size_t image = 0;
+  std::vector<std::size_t> images;  // One for each container.
   std::string pod_namespace = "default";
   scheduler::Priority priority = scheduler::Priority::normal;
   std::string credentials;
   std::optional<double> leaves_at;
+  int tries = 1;  // How often the kubelet asks for an image that fails.
+  std::size_t request_bytes = 1000;
+  bool pre_pull = false;
+  bool bypasses_pulld = false;  // It stands for `ctr pull`.
 };
 
 enum class Runtime { containerd_1, containerd_2, without_progress };
 
-struct Outage {
-  double from = 0;
-  double to = 0;
+// The runtime's own costs, which the scheduler is not told.
+struct Costs {
+  double rehash_rate = 1e9;   // A resumed layer is hashed again up to its offset.
+  double overhead = 0.015;    // The runtime's work around each request.
+  double cancel_time = 0.02;  // A cancelled download holds its lock and its last bytes this long.
+  double in_flight = 0.01;    // A cancel loses what a connection carries in this time.
+};
+
+// How well pulld sees the runtime.
+struct Inspections {
+  double delay = 0.003;
+  double late_chance = 0;
+  double late_delay = 0;      // A late inspection takes up to this long.
+  double failure_chance = 0;  // For each pull in each inspection.
+  std::vector<Period> blind;  // Inspections fail for all pulls.
+  // Where the runtime discards unpacked blobs, the size shows this many looks after the config.
+  int looks_to_size = 0;
+  double usage_period = 1;  // How often the disk use of an unpack is measured.
 };
 
 struct Reload {
@@ -74,33 +134,32 @@ struct Scenario {
   scheduler::Policy policy;
   Runtime runtime = Runtime::containerd_1;
   int permits = 3;  // Shared by all pulls on containerd_2.
-  bool merges = true;
   double link_rate = 40e6;
   double unpack_rate = 300e6;  // Of one layer, which takes two cores.
   int cores = 16;
+  Costs costs;
+  Inspections inspections;
   std::vector<Remote> registries{Remote{}};
   std::vector<Image> images;
   std::vector<Pod> pods;
-  std::vector<Outage> outages;
-  std::vector<Outage> io_pressure;
+  std::vector<Period> outages;  // The runtime is stopped.
+  std::vector<Period> hangs;    // The runtime is frozen.
+  std::vector<Period> io_pressure;
+  std::vector<Period> disk_full;
   std::optional<Reload> reload;
+  // Once this pod has its images, all others leave.
+  std::optional<std::size_t> ends_with_pod;
+  std::uint64_t seed = 0;  // For the scheduler's jitter and the luck of inspections.
 
-  // Adds an image of equal layers, and a pod that wants it.
+  // Adds an image of equal layers.
+  Image& add_image(double megabytes, Fault fault = Fault::none, int layers = 2);
+  // Adds a pod that wants the last image.
+  Pod& add_pod(double at);
+  // Adds both.
   Pod& add(double at, double megabytes, Fault fault = Fault::none, int layers = 2);
 };
 
 scheduler::Policy adaptive_policy();
 scheduler::Policy fixed_policy(std::optional<int> slots);
-
-inline constexpr std::array<std::optional<int>, 4> kubelet_slots{1, 2, 5, std::nullopt};
-
-// The same pods under the kubelet's own puller: first come, first served, and nothing else.
-Scenario under_kubelet(Scenario scenario, std::optional<int> slots);
-
-// Healthy images over a random link, for comparing policies.
-Scenario random_workload(std::uint64_t seed);
-
-// The seed picks the limits and the runtime as well as the pods and the faults.
-Scenario random_trouble(std::uint64_t seed);
 
 }  // namespace pulld::simulation

@@ -1,48 +1,34 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
-#include <string_view>
-#include <vector>
+#include <string>
 
 #include "pulld/scheduler/effects.hpp"
+#include "simulation/model/result.hpp"
 #include "simulation/model/scenario.hpp"
 
 namespace pulld::simulation {
 
-struct Result {
-  struct Moment {
-    double at;
-    scheduler::Event event;
-  };
-  std::vector<std::optional<double>> waits;  // For each pod that got its image.
-  std::vector<Moment> story;
-  double bytes_sent = 0;
-
-  [[nodiscard]] double mean_wait() const;
-  // When each such event happened to the image, or to any.
-  template <class What>
-  [[nodiscard]] std::vector<double> times(std::string_view image = {}) const {
-    std::vector<double> found;
-    for (const auto& [at, event] : story) {
-      const bool chosen = image.empty() || event.image == image;
-      if (chosen && std::holds_alternative<What>(event.what)) found.push_back(at);
-    }
-    return found;
-  }
-};
-
 struct Hooks {
-  std::function<void(double, const scheduler::Event&)> narrate;
+  // Gets a line for each call, attempt and event, with its time.
+  std::function<void(double, const std::string&)> narrate;
   // Ways to break the scheduler, to show that the checks can fail.
   std::function<void(scheduler::Policy&)> policy;
   std::function<void(scheduler::Request&)> request;
   std::function<void(scheduler::Effects&)> effects;
 };
 
-// Runs the real scheduler in simulated time until nothing is left to happen.
+// Sends the pods through the real scheduler, in simulated time, until nothing is left to happen.
 // Throws BrokenPromise.
 Result simulate(const Scenario& scenario, const Hooks& hooks = {});
+
+inline constexpr std::array<std::optional<int>, 4> kubelet_slots{1, 2, 5, std::nullopt};
+
+// Sends the same pods straight to the runtime, with the kubelet's own limit if there is one.
+Result simulate_alone(const Scenario& scenario, std::optional<int> slots = std::nullopt,
+                      const Hooks& hooks = {});
 
 // The lowest mean wait under any of kubelet_slots.
 double best_kubelet_wait(const Scenario& scenario);

@@ -1,0 +1,36 @@
+#include "simulation/checks/fairness.hpp"
+
+#include <algorithm>
+
+namespace pulld::simulation {
+namespace {
+
+// One attempt shows the size, one fetches the image, and one is to spare for a pause.
+constexpr double attempts = 3;
+// Pauses cost round trips and lose bytes, so shares are not exact.
+constexpr double margin = 1.25;
+// It takes seconds to see that a pull is stuck, whether the pod's own or one in its way.
+constexpr double time_to_notice = 10;
+
+double weight_of(scheduler::Priority priority) {
+  if (priority == scheduler::Priority::critical) return 16;
+  return priority == scheduler::Priority::normal ? 1 : 1.0 / 16;
+}
+
+}  // namespace
+
+// The pod needs tokens, then a slot for its round trips, then the link, and gets its share of each.
+double fair_wait(const Scenario& scenario, const Pod& pod, scheduler::Priority rival) {
+  const Image& image = scenario.images[pod.images.front()];
+  const Remote& remote = scenario.registries[image.registry];
+  const double share = weight_of(pod.priority) / (weight_of(pod.priority) + weight_of(rival));
+  const double for_tokens = scenario.policy.rate.qps > 0 ? attempts / scenario.policy.rate.qps : 0;
+  const double round_trips =
+      static_cast<double>(3 + image.layers.size()) * (remote.latency + scenario.costs.overhead);
+  const double download =
+      image.missing_bytes() / std::min({scenario.link_rate, remote.total_rate, remote.stream_rate});
+  const double unpack = image.missing_bytes() / scenario.unpack_rate;
+  return margin * (for_tokens + round_trips + download + unpack) / share + time_to_notice;
+}
+
+}  // namespace pulld::simulation

@@ -1,0 +1,223 @@
+#include "simulation/checks/parity.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "simulation/model/kubelet.hpp"
+
+namespace pulld::simulation {
+namespace {
+
+using scheduler::Outcome;
+
+constexpr double time_factor = 1.1;
+constexpr double time_slack = 10;
+constexpr double bytes_factor = 1.15;
+constexpr double bytes_factor_without_range = 1.5;
+constexpr double requests_factor = 3;
+// pulld can tell a brief fault from a lasting one only by trying again. So it may keep an error to
+// itself for this long, once for each pod,
+constexpr double error_hold = 15;
+// and may spend one try of its own beside each of the kubelet's on an image that cannot arrive.
+constexpr double bytes_factor_in_vain = 2.2;
+
+// The calls for one container, in order.
+struct Tries {
+  std::vector<Call> calls;
+
+  [[nodiscard]] bool got_image() const { return !calls.empty() && calls.back().succeeded(); }
+  [[nodiscard]] bool failed_first() const { return !calls.empty() && calls.front().failed(); }
+  [[nodiscard]] long failures() const { return std::ranges::count_if(calls, &Call::failed); }
+};
+
+Tries tries_of(const Result& result, std::size_t pod, std::size_t container) {
+  Tries tries;
+  for (const Call& call : result.calls) {
+    if (call.pod == pod && call.container == container) tries.calls.push_back(call);
+  }
+  return tries;
+}
+
+// What became of one image, over all the pods that want it.
+struct Fate {
+  bool came_alone = false;
+  bool came_with_pulld = false;
+  // Alone it failed or hung at least once, or its pod did on an earlier container.
+  bool held_up_alone = false;
+  double hung_for = 0;
+};
+
+class Comparison {
+ public:
+  Comparison(const Scenario& scenario, const Result& alone, const Result& ours);
+  Parity judge();
+
+ private:
+  void judge_pod(std::size_t pod);
+  void judge_time(std::size_t pod, double alone, double ours, double excused);
+  void judge_traffic();
+  [[nodiscard]] bool is_excused(const Call& failure) const;
+  [[nodiscard]] bool fails_before_any_byte(const Image& image) const;
+  [[nodiscard]] double link_time_of_gains() const;
+
+  const Scenario& scenario_;
+  const Result& alone_;
+  const Result& ours_;
+  std::vector<Fate> fates_;
+  Parity parity_;
+};
+
+Comparison::Comparison(const Scenario& scenario, const Result& alone, const Result& ours)
+    : scenario_{scenario}, alone_{alone}, ours_{ours}, fates_(scenario.images.size()) {
+  for (const Call& call : ours.calls) fates_[call.image].came_with_pulld |= call.succeeded();
+  for (const Call& call : alone.calls) {
+    Fate& fate = fates_[call.image];
+    fate.came_alone |= call.succeeded();
+    if (!call.result) fate.hung_for = std::max(fate.hung_for, call.ended - call.asked);
+    if (call.succeeded()) continue;
+    const auto& images = scenario.pods[call.pod].images;
+    for (auto i = call.container; i < images.size(); ++i) fates_[images[i]].held_up_alone = true;
+  }
+}
+
+// Alone, an image that fails or hangs leaves the link to the others. With pulld it may be cured,
+// and then takes its share, as it would have from a sound registry. So does the new image behind a
+// tag that moved. The others may wait for as long as those bytes take.
+double Comparison::link_time_of_gains() const {
+  double seconds = 0;
+  for (std::size_t i = 0; i < fates_.size(); ++i) {
+    const Image& image = scenario_.images[i];
+    const bool cured = fates_[i].held_up_alone && fates_[i].came_with_pulld;
+    if (!cured && image.moves_at == never) continue;
+    const Remote& remote = scenario_.registries[image.registry];
+    seconds += image.missing_bytes() /
+               std::min({scenario_.link_rate, remote.total_rate, remote.stream_rate});
+  }
+  return seconds;
+}
+
+// Credentials may run out while pulld holds a call, and the promise is then for the next try.
+// Whether a try falls just before or just after the end of an outage is luck: a pod that pulld
+// served sooner can ask for its next image too early.
+bool Comparison::is_excused(const Call& failure) const {
+  const Image& image = scenario_.images[failure.image];
+  const Remote& remote = scenario_.registries[image.registry];
+  const auto in_outage = [&](const std::optional<Rejection>& rejection) {
+    return rejection && !rejection->times && rejection->period.to < never &&
+           failure.asked < rejection->period.to;
+  };
+  const bool expired = failure.outcome == Outcome::unauthorized &&
+                       Period{failure.asked, failure.ended}.covers(remote.credentials_expire_at);
+  return expired || in_outage(image.rejection) || in_outage(remote.rejection);
+}
+
+// An error in the middle of a layer comes when the pull's turn has got it that far. Only an error
+// that needs no share of the link can be expected as soon as without pulld.
+bool Comparison::fails_before_any_byte(const Image& image) const {
+  const auto early = [](const std::optional<Rejection>& rejection) {
+    return rejection && rejection->stage != Stage::layer;
+  };
+  return image.fault == Fault::missing || image.fault == Fault::fills || early(image.rejection) ||
+         early(scenario_.registries[image.registry].rejection);
+}
+
+void Comparison::judge_time(std::size_t pod, double alone, double ours, double excused) {
+  if (!scenario_.policy.adaptive && scenario_.policy.max_parallel) return;
+  const double begun = scenario_.pods[pod].at;
+  const double share = (ours - begun) / (time_factor * (alone - begun) + time_slack + excused);
+  if (share <= parity_.time) return;
+  parity_.time = share;
+  parity_.worst_pod = pod;
+}
+
+void Comparison::judge_pod(std::size_t pod) {
+  const std::size_t containers = scenario_.pods[pod].images.size();
+  std::vector<std::pair<Tries, Tries>> sides;
+  double excused = link_time_of_gains();
+  bool met_an_error = false;
+  for (std::size_t i = 0; i < containers; ++i) {
+    const auto& [alone, ours] =
+        sides.emplace_back(tries_of(alone_, pod, i), tries_of(ours_, pod, i));
+    met_an_error |= alone.failures() > 0;
+    // Where the runtime alone fails at once and pulld gets the image, the pod's other containers
+    // wait for a download that they would otherwise have overtaken.
+    if (containers > 1 && alone.failed_first() && ours.got_image()) {
+      excused += ours.calls.back().ended - ours.calls.back().asked;
+    }
+    if (!alone.got_image()) continue;
+    // A pod that is deleted while it waits has waited until then.
+    const bool deleted =
+        scenario_.pods[pod].leaves_at && ours.failures() < scenario_.pods[pod].tries;
+    if (!ours.got_image() && !deleted) {
+      parity_.broken.insert("an image that came alone did not with pulld");
+    }
+    for (auto extra = static_cast<std::size_t>(alone.failures()); extra + 1 < ours.calls.size();
+         ++extra) {
+      if (!is_excused(ours.calls[extra])) {
+        parity_.broken.insert("a pod got an error that the runtime alone spared it");
+      }
+      // The kubelet's back-off and its next try follow from the error.
+      excused += ours.calls[extra + 1].ended - ours.calls[extra].ended;
+    }
+  }
+  if (met_an_error) excused += error_hold;
+  for (const auto& [alone, ours] : sides) {
+    const auto deleted_at = scenario_.pods[pod].leaves_at;
+    if (alone.got_image() && (ours.got_image() || deleted_at)) {
+      judge_time(pod, alone.calls.back().ended,
+                 ours.got_image() ? ours.calls.back().ended : *deleted_at, excused);
+    }
+    if (alone.failed_first() && ours.failed_first() &&
+        fails_before_any_byte(scenario_.images[alone.calls.front().image])) {
+      judge_time(pod, alone.calls.front().ended, ours.calls.front().ended, excused);
+    }
+  }
+}
+
+// The sums are over all images, as a shared layer counts for whichever pull fetched it.
+void Comparison::judge_traffic() {
+  Traffic allowed;
+  for (std::size_t i = 0; i < fates_.size(); ++i) {
+    const Image& image = scenario_.images[i];
+    const Fate& fate = fates_[i];
+    Traffic base = alone_.traffic[i];
+    // An image that only pulld gets, or the new one behind a tag, is a gain and not a cost.
+    if ((fate.came_with_pulld && !fate.came_alone) || image.moves_at < never) {
+      base.bytes += image.missing_bytes();
+      const double attempts =
+          image.fault == Fault::resets ? std::ceil(image.missing_bytes() / image.after) : 1;
+      base.requests += attempts * static_cast<double>(3 + image.layers.size());
+    }
+    // Alone, a pull that hangs makes no further request. pulld may make as many as the kubelet
+    // would have made on its back-off, had the runtime given up.
+    base.requests *= 1 + std::log2(1 + fate.hung_for / Kubelet::first_back_off);
+
+    const bool resumes = scenario_.registries[image.registry].range == Range::honoured;
+    const double factor = !fate.came_alone && !fate.came_with_pulld ? bytes_factor_in_vain
+                          : resumes                                 ? bytes_factor
+                                                                    : bytes_factor_without_range;
+    allowed.bytes += factor * base.bytes;
+    allowed.requests += requests_factor * base.requests;
+  }
+  parity_.bytes = ours_.bytes_sent() / std::max(1.0, allowed.bytes);
+  parity_.requests = ours_.requests() / allowed.requests;
+}
+
+Parity Comparison::judge() {
+  for (std::size_t pod = 0; pod < scenario_.pods.size(); ++pod) judge_pod(pod);
+  judge_traffic();
+  if (parity_.time > 1) parity_.broken.insert("a pod waited too long beside the runtime alone");
+  if (parity_.bytes > 1) parity_.broken.insert("too many bytes beside the runtime alone");
+  if (parity_.requests > 1) parity_.broken.insert("too many requests beside the runtime alone");
+  return parity_;
+}
+
+}  // namespace
+
+Parity compare_with_runtime_alone(const Scenario& scenario, const Result& alone,
+                                  const Result& ours) {
+  return Comparison{scenario, alone, ours}.judge();
+}
+
+}  // namespace pulld::simulation

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "simulation/model/result.hpp"
+#include "simulation/model/scenario.hpp"
+
+namespace pulld::simulation {
+
+// Promise 8. Each figure is what pulld took as a share of what it may take, so 1 is the bound.
+struct Parity {
+  double time = 0;  // Of the worst pod.
+  std::size_t worst_pod = 0;
+  double bytes = 0;
+  double requests = 0;
+  std::set<std::string> broken;
+};
+
+// Compares a run through pulld with one that sent the same pods straight to the runtime, with no
+// limit. The scenario has one namespace, one priority and no rate limit, because waiting for those
+// is not counted. Under a limit on slots, time is not compared for the same reason.
+Parity compare_with_runtime_alone(const Scenario& scenario, const Result& alone,
+                                  const Result& ours);
+
+}  // namespace pulld::simulation

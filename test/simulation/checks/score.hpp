@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "simulation/model/world.hpp"
+
+namespace pulld::simulation {
+
+// What one seed showed. For every figure, lower is better.
+struct Verdict {
+  std::map<std::string, double> figures;
+  std::set<std::string> broken;
+};
+
+// A kind of random scenario, and what is asked of pulld in it.
+struct Family {
+  std::string_view name;
+  Scenario (*make)(std::uint64_t seed);
+  Verdict (*judge)(const Scenario& scenario, const Hooks& hooks);
+};
+
+const std::array<Family, 5>& families();
+// Throws std::invalid_argument.
+const Family& family(std::string_view name);
+
+// A promise that the referee sees broken ends that run, and is part of the verdict.
+Verdict judge(const Family& family, const Scenario& scenario, const Hooks& hooks = {});
+
+class Distribution {
+ public:
+  struct Sample {
+    double value;
+    std::uint64_t seed;
+  };
+
+  void add(double value, std::uint64_t seed);
+  [[nodiscard]] const Sample& at(double quantile) const;
+  [[nodiscard]] double mean() const;
+  // From the lowest value to the highest.
+  [[nodiscard]] const std::vector<Sample>& samples() const { return samples_; }
+
+ private:
+  std::vector<Sample> samples_;
+};
+
+struct Score {
+  std::map<std::string, Distribution> figures;
+  std::map<std::string, std::vector<std::uint64_t>> broken;  // The seeds, for each promise.
+};
+
+Score score(const Family& family, std::uint64_t first_seed, std::uint64_t seeds,
+            const Hooks& hooks = {});
+
+// One line for each figure and for each promise that was broken.
+std::string describe(const Score& score);
+
+}  // namespace pulld::simulation

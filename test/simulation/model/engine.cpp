@@ -1,0 +1,222 @@
+#include "simulation/model/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "simulation/model/words.hpp"
+
+namespace pulld::simulation {
+namespace {
+
+using namespace scheduler;
+
+constexpr Instant epoch = Instant{} + std::chrono::hours{1};
+// A call to a runtime that hangs fails after this long, and pulld then knows of the hang.
+constexpr double call_timeout = 5;
+constexpr std::uint64_t inspection_stream = 9;
+
+Policy tampered(Policy policy, const Hooks& hooks) {
+  if (hooks.policy) hooks.policy(policy);
+  return policy;
+}
+
+Node::Key key_of(PullId pull) {
+  return static_cast<Node::Key>(pull);
+}
+
+}  // namespace
+
+Engine::Engine(const Scenario& scenario, const Hooks& hooks, Agenda& agenda, Node& node,
+               Kubelet& kubelet)
+    : scenario_{scenario},
+      hooks_{hooks},
+      agenda_{agenda},
+      node_{node},
+      kubelet_{kubelet},
+      scheduler_{tampered(scenario.policy, hooks), scenario.cores, scenario.seed},
+      referee_{scenario, kubelet.calls()},
+      dice_{scenario.seed, inspection_stream} {
+  report_runtime();
+  const auto report_at = [this](double time) { agenda_.at(time, [this] { report_runtime(); }); };
+  for (const Period& outage : scenario.outages) {
+    report_at(outage.from);
+    report_at(outage.to);
+  }
+  for (const Period& hang : scenario.hangs) {
+    report_at(hang.from + call_timeout);
+    report_at(hang.to);
+  }
+  if (const auto& reload = scenario.reload) {
+    agenda_.at(reload->at, [this, &policy = reload->policy] {
+      referee_.reloaded(policy);
+      apply(scheduler_.reconfigure(now(), tampered(policy, hooks_)));
+    });
+  }
+}
+
+Instant Engine::now() const {
+  return epoch + from_seconds(agenda_.now());
+}
+
+const Call& Engine::call_of(CallerId caller) const {
+  return kubelet_.calls().at(static_cast<std::size_t>(caller));
+}
+
+void Engine::report_runtime() {
+  const bool containerd = scenario_.runtime != Runtime::without_progress;
+  const bool hung = std::ranges::any_of(scenario_.hangs, [this](const Period& hang) {
+    return Period{hang.from + call_timeout, hang.to}.covers(agenda_.now());
+  });
+  apply(scheduler_.set_runtime(
+      now(), {.reachable = !any_covers(scenario_.outages, agenda_.now()),
+              .hung = hung,
+              .traits = {.shows_progress = containerd,
+                         .can_resume = containerd,
+                         .may_share_permits = scenario_.runtime == Runtime::containerd_2}}));
+}
+
+void Engine::submit(std::size_t call) {
+  const CallerId caller{call};
+  const Call& asked = call_of(caller);
+  const Pod& pod = scenario_.pods[asked.pod];
+  const Image& image = scenario_.images[asked.image];
+  Request request{.merge_key = image.name + "/" + credentials_of(scenario_, asked),
+                  .image = image.name,
+                  .registry = host_of(image),
+                  .pod_namespace = pod.pod_namespace,
+                  .pod_name = "pod" + std::to_string(asked.pod),
+                  .priority = pod.priority,
+                  .by_digest = image.by_digest,
+                  .keeps_trying = pod.pre_pull,
+                  .bytes = pod.request_bytes};
+  if (hooks_.request) hooks_.request(request);
+  referee_.submitted(caller);
+  apply(scheduler_.submit(now(), caller, request));
+}
+
+void Engine::withdraw(std::size_t call) {
+  referee_.withdrawn(CallerId{call});
+  apply(scheduler_.withdraw(now(), CallerId{call}));
+}
+
+void Engine::note_endings(const std::vector<Node::Ending>& endings) {
+  unreported_.clear();
+  for (const Node::Ending& ending : endings) unreported_.insert(ending.key);
+}
+
+void Engine::complete(const Node::Ending& ending) {
+  if (unreported_.erase(ending.key) == 0) return;
+  const PullId pull{ending.key};
+  if (hooks_.narrate) {
+    hooks_.narrate(agenda_.now(),
+                   fmt::format("#{} the runtime says {}", ending.key, word(ending.outcome)));
+  }
+  AttemptResult result{.outcome = ending.outcome,
+                       .resolved = ending.resolved && ending.outcome != Outcome::success};
+  if (scenario_.runtime != Runtime::without_progress) result.progress = look_at(pull);
+  if (result.progress && !result.progress->visible) result.progress.reset();
+  referee_.ended(pull, ending.outcome);
+  apply(scheduler_.complete(now(), pull, result));
+}
+
+double Engine::next_wakeup() const {
+  const auto wakeup = scheduler_.next_wakeup();
+  return wakeup ? to_seconds(*wakeup - epoch) + 1e-6 : never;
+}
+
+void Engine::wake() {
+  apply(scheduler_.advance(now()));
+}
+
+std::vector<Result::TimedEvent> Engine::finish() {
+  referee_.check_nothing_left();
+  return std::move(events_);
+}
+
+std::optional<Progress> Engine::look_at(PullId pull) {
+  const double time = agenda_.now();
+  const bool fails = any_covers(scenario_.inspections.blind, time) ||
+                     any_covers(scenario_.hangs, time) || any_covers(scenario_.outages, time) ||
+                     dice_.chance(scenario_.inspections.failure_chance);
+  if (fails) return Progress{.pull = pull, .visible = false};
+  return node_.inspect(key_of(pull));
+}
+
+void Engine::apply(Effects effects) {
+  if (hooks_.effects) hooks_.effects(effects);
+  for (const Effect& effect : effects) {
+    referee_.check(agenda_.now(), effect);
+    std::visit([this](const auto& one) { carry_out(one); }, effect);
+  }
+}
+
+void Engine::carry_out(const StartAttempt& start) {
+  const Call& call = call_of(start.caller);
+  const double expiry =
+      scenario_.registries[scenario_.images[call.image].registry].credentials_expire_at;
+  if (hooks_.narrate && start.from_zero) {
+    hooks_.narrate(agenda_.now(), fmt::format("#{} from zero", key_of(start.pull)));
+  }
+  node_.start(key_of(start.pull),
+              {.image = call.image,
+               .leased = scenario_.runtime != Runtime::without_progress,
+               .from_zero = start.from_zero,
+               .credentials_expired = call.asked < expiry && expiry <= agenda_.now()});
+}
+
+void Engine::carry_out(const StopAttempt& stop) {
+  unreported_.erase(key_of(stop.pull));
+  node_.stop(key_of(stop.pull));
+}
+
+// The runtime is read half-way through an inspection, so a late one also brings old figures.
+void Engine::carry_out(const Inspect& round) {
+  const Inspections& inspections = scenario_.inspections;
+  double delay = inspections.delay;
+  if (dice_.chance(inspections.late_chance)) delay += dice_.uniform(0, inspections.late_delay);
+  for (const Period& hang : scenario_.hangs) {
+    if (hang.covers(agenda_.now())) delay += std::min(call_timeout, 2 * (hang.to - agenda_.now()));
+  }
+  agenda_.after(delay / 2, [this, delay, pulls = round.pulls] {
+    std::vector<Progress> seen;
+    for (const PullId pull : pulls) {
+      if (auto progress = look_at(pull)) seen.push_back(std::move(*progress));
+    }
+    agenda_.after(delay / 2, [this, seen = std::move(seen)] {
+      for (const Progress& progress : seen) referee_.observed(progress);
+      const bool pressed = any_covers(scenario_.io_pressure, agenda_.now());
+      apply(scheduler_.observe(now(), seen, pressed ? 0.8 : 0));
+    });
+  });
+}
+
+void Engine::carry_out(const CheckPresence& check) {
+  agenda_.after(scenario_.inspections.delay, [this, check] {
+    apply(scheduler_.report_presence(now(), check.pull, node_.has(call_of(check.caller).image)));
+  });
+}
+
+void Engine::carry_out(const Answer& answer) {
+  const bool from_runtime =
+      answer.result == PullResult::success || answer.result == PullResult::error;
+  if (hooks_.narrate) {
+    hooks_.narrate(agenda_.now(), fmt::format("#{} answers pod{}: {}", key_of(answer.pull),
+                                              call_of(answer.caller).pod, word(answer.result)));
+  }
+  kubelet_.answer(static_cast<std::size_t>(answer.caller), answer.result,
+                  from_runtime ? referee_.last_outcome(answer.pull) : std::nullopt);
+}
+
+void Engine::carry_out(const Release& release) {
+  node_.release(key_of(release.pull), release.keep_bytes);
+}
+
+void Engine::carry_out(const Event& event) {
+  if (std::holds_alternative<event::Downloaded>(event.what)) return;
+  if (hooks_.narrate) hooks_.narrate(agenda_.now(), describe(event));
+  events_.push_back({agenda_.now(), event});
+}
+
+}  // namespace pulld::simulation

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "pulld/scheduler/events.hpp"
+
+namespace pulld::simulation {
+
+// One PullImage of the kubelet's.
+struct Call {
+  std::size_t pod = 0;
+  std::size_t container = 0;
+  std::size_t image = 0;
+  double asked = 0;
+  double ended = 0;                             // It was answered, or its pod left.
+  std::optional<scheduler::PullResult> result;  // Empty if its pod left.
+  std::optional<scheduler::Outcome> outcome;    // The runtime's reply, if that was the answer.
+
+  [[nodiscard]] bool succeeded() const { return result == scheduler::PullResult::success; }
+  [[nodiscard]] bool failed() const { return result && !succeeded(); }
+};
+
+// What registries were asked for, and what they sent.
+struct Traffic {
+  double bytes = 0;
+  double requests = 0;
+};
+
+struct Result {
+  struct TimedEvent {
+    double at;
+    scheduler::Event event;
+  };
+  std::vector<std::optional<double>> waits;  // For each pod that got all its images.
+  std::vector<Call> calls;
+  std::vector<TimedEvent> events;
+  std::vector<Traffic> traffic;  // For each image.
+
+  [[nodiscard]] double mean_wait() const;
+  [[nodiscard]] double bytes_sent() const;
+  [[nodiscard]] double requests() const;
+  // When each such event happened to the image, or to any.
+  template <class What>
+  [[nodiscard]] std::vector<double> times(std::string_view image = {}) const {
+    std::vector<double> found;
+    for (const auto& [at, event] : events) {
+      const bool chosen = image.empty() || event.image == image;
+      if (chosen && std::holds_alternative<What>(event.what)) found.push_back(at);
+    }
+    return found;
+  }
+};
+
+}  // namespace pulld::simulation

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "simulation/model/scenario.hpp"
+
+// The families of scenarios. A seed picks all of one.
+namespace pulld::simulation {
+
+// Healthy images over a random link, for comparing policies.
+Scenario random_workload(std::uint64_t seed);
+
+// Random limits, runtimes, namespaces and priorities, with stuck images, outages and reloads.
+Scenario random_limits(std::uint64_t seed);
+
+// The same, and on most seeds also unruly registries, poor inspections and a runtime that hangs.
+Scenario random_trouble(std::uint64_t seed);
+
+// Unruly registries, for the comparison with the runtime alone.
+Scenario random_unruly(std::uint64_t seed);
+
+// One namespace floods the node until Scenario::ends_with_pod, of another, has its image.
+Scenario random_flood(std::uint64_t seed);
+
+}  // namespace pulld::simulation
