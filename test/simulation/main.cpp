@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <stdexcept>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -11,6 +11,7 @@
 #include "simulation/checks/referee.hpp"
 #include "simulation/checks/score.hpp"
 #include "simulation/model/words.hpp"
+#include "simulation/scenarios/named.hpp"
 #include "simulation/scenarios/races.hpp"
 #include "simulation/scenarios/random.hpp"
 
@@ -26,6 +27,7 @@ constexpr std::string_view usage =
     R"(usage: simulate score FAMILY|all COUNT [FIRST]  figures and broken promises over COUNT seeds
        simulate FAMILY SEED                     replay one seed, beside the runtime alone
        simulate races                           the fixed workloads, against their targets
+       simulate list                            the names of those, and of the tests' scenarios
        simulate run NAME [1|2]                  replay one of them on containerd 1 or 2
        simulate compare COUNT                   the table of docs/performance.md
 FAMILY is workload, workload-2.1, trouble, unruly or flood.
@@ -152,12 +154,6 @@ bool replay_seed(const Family& chosen, std::uint64_t seed) {
   return verdict.broken.empty();
 }
 
-Scenario named(const std::string& name, Runtime runtime) {
-  const auto race = std::ranges::find(races(), name, &Race::name);
-  if (race == races().end()) throw std::invalid_argument{"there is no scenario '" + name + "'"};
-  return race->scenario(runtime);
-}
-
 int run_command(const std::vector<std::string>& words) {
   const std::string command = words.empty() ? "" : words[0];
   const auto number = [&](std::size_t i) { return i < words.size() ? std::stoull(words[i]) : 0; };
@@ -165,6 +161,10 @@ int run_command(const std::vector<std::string>& words) {
     return print_scores(words[1], number(2), number(3)) ? 0 : 1;
   }
   if (command == "races" && words.size() == 1) return print_races() ? 0 : 1;
+  if (command == "list" && words.size() == 1) {
+    for (const std::string_view name : scenario_names()) fmt::print("{}\n", name);
+    return 0;
+  }
   if (command == "run" && (words.size() == 2 || words.size() == 3)) {
     replay(named(words[1], number(2) == 2 ? Runtime::containerd_2 : Runtime::containerd_1));
     return 0;

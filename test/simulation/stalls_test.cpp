@@ -122,7 +122,8 @@ TEST_CASE("a hopeless pull is retried ever more patiently, and fails at the prog
   CHECK(result.events.back().at == Approx(300).margin(6));
 
   const auto starts = result.times<event::Started>();
-  REQUIRE(starts.size() >= 3);
+  // A pull that has shown nothing holds nothing that another needs, so it is left to wait.
+  CHECK((starts.size() > 1) == (fault == Fault::stall));
   for (std::size_t i = 2; i < starts.size(); ++i) {
     CHECK(starts[i] - starts[i - 1] > 1.5 * (starts[i - 1] - starts[i - 2]));
   }
@@ -212,4 +213,35 @@ TEST_CASE("transient errors are retried, and cool down only their own registry")
   CHECK(result.waits[0].value() < 1.1 * simulate_alone(scenario).waits[0].value() + 15);
   CHECK(result.times<event::Started>("image0").size() < 12);
   CHECK(result.waits[1].value() < 0.6);
+}
+
+TEST_CASE("poor inspections cost a healthy pull neither its time nor its bytes") {
+  const auto runtime = GENERATE(Runtime::containerd_1, Runtime::containerd_2);
+  Scenario scenario{.policy = mode(GENERATE(1, adaptive)), .runtime = runtime};
+  scenario.policy.progress_timeout = 10s;
+  scenario.add(0, 1200);
+  SECTION("they come late") {
+    scenario.inspections.late_chance = 1;
+    scenario.inspections.late_delay = 8;
+  }
+  SECTION("some fail") {
+    scenario.inspections.failure_chance = 0.5;
+  }
+  SECTION("all fail for longer than the progress timeout") {
+    scenario.inspections.blind = {{GENERATE(0.0, 5.0), 25}};
+  }
+  SECTION("the disk use of a long unpack takes a minute to measure") {
+    scenario.unpack_rate = 5e6;
+    scenario.inspections.usage_period = 60;
+  }
+  const Result result = simulate(scenario);
+  CHECK(result.times<event::Started>().size() == 1);
+  CHECK(result.waits[0].value() == Approx(simulate_alone(scenario).waits[0].value()).margin(0.1));
+}
+
+TEST_CASE("with no progress timeout a pull waits for the runtime however long it stays away") {
+  Scenario scenario{.policy = mode(1), .outages = {{1, 3600}}};
+  scenario.policy.progress_timeout = 0s;
+  scenario.add(0, 100);
+  CHECK(simulate(scenario).waits[0].value() < 3605);
 }

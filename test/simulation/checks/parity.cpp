@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "simulation/model/kubelet.hpp"
@@ -39,6 +40,11 @@ Tries tries_of(const Result& result, std::size_t pod, std::size_t container) {
   return tries;
 }
 
+// The HEAD request, the manifest, the config and each layer.
+double requests_for_one_pull(const Image& image) {
+  return static_cast<double>(3 + image.layers.size());
+}
+
 // What became of one image, over all the pods that want it.
 struct Fate {
   bool came_alone = false;
@@ -72,12 +78,14 @@ Comparison::Comparison(const Scenario& scenario, const Result& alone, const Resu
     : scenario_{scenario}, alone_{alone}, ours_{ours}, fates_(scenario.images.size()) {
   for (const Call& call : ours.calls) fates_[call.image].came_with_pulld |= call.succeeded();
   for (const Call& call : alone.calls) {
-    Fate& fate = fates_[call.image];
-    fate.came_alone |= call.succeeded();
-    if (!call.result) fate.hung_for = std::max(fate.hung_for, call.ended - call.asked);
+    fates_[call.image].came_alone |= call.succeeded();
     if (call.succeeded()) continue;
     const auto& images = scenario.pods[call.pod].images;
-    for (auto i = call.container; i < images.size(); ++i) fates_[images[i]].held_up_alone = true;
+    const double hung_for = call.result ? 0 : call.ended - call.asked;
+    for (auto i = call.container; i < images.size(); ++i) {
+      fates_[images[i]].held_up_alone = true;
+      fates_[images[i]].hung_for = std::max(fates_[images[i]].hung_for, hung_for);
+    }
   }
 }
 
@@ -152,11 +160,12 @@ void Comparison::judge_pod(std::size_t pod) {
     if (!ours.got_image() && !deleted) {
       parity_.broken.insert("an image that came alone did not with pulld");
     }
+    const auto blamed = [this](const Call& call) { return call.failed() && !is_excused(call); };
+    if (std::ranges::count_if(ours.calls, blamed) > alone.failures()) {
+      parity_.broken.insert("a pod got an error that the runtime alone spared it");
+    }
     for (auto extra = static_cast<std::size_t>(alone.failures()); extra + 1 < ours.calls.size();
          ++extra) {
-      if (!is_excused(ours.calls[extra])) {
-        parity_.broken.insert("a pod got an error that the runtime alone spared it");
-      }
       // The kubelet's back-off and its next try follow from the error.
       excused += ours.calls[extra + 1].ended - ours.calls[extra].ended;
     }
@@ -187,17 +196,20 @@ void Comparison::judge_traffic() {
       base.bytes += image.missing_bytes();
       const double attempts =
           image.fault == Fault::resets ? std::ceil(image.missing_bytes() / image.after) : 1;
-      base.requests += attempts * static_cast<double>(3 + image.layers.size());
+      base.requests += attempts * requests_for_one_pull(image);
     }
     // Alone, a pull that hangs makes no further request. pulld may make as many as the kubelet
     // would have made on its back-off, had the runtime given up.
+    if (fate.hung_for > 0) base.requests = std::max(base.requests, requests_for_one_pull(image));
     base.requests *= 1 + std::log2(1 + fate.hung_for / Kubelet::first_back_off);
 
     const bool resumes = scenario_.registries[image.registry].range == Range::honoured;
     const double factor = !fate.came_alone && !fate.came_with_pulld ? bytes_factor_in_vain
                           : resumes                                 ? bytes_factor
                                                                     : bytes_factor_without_range;
-    allowed.bytes += factor * base.bytes;
+    // To fetch each byte once is no waste, even where the runtime alone never got that far.
+    const double once = std::min(ours_.traffic[i].bytes, image.missing_bytes());
+    allowed.bytes += std::max(factor * base.bytes, once);
     allowed.requests += requests_factor * base.requests;
   }
   parity_.bytes = ours_.bytes_sent() / std::max(1.0, allowed.bytes);

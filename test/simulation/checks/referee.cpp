@@ -33,7 +33,7 @@ Referee::Record& Referee::record_of(PullId pull) {
 }
 
 std::optional<Outcome> Referee::last_outcome(PullId pull) const {
-  return pulls_.at(pull).outcome;
+  return pulls_.at(pull).last_reply.outcome;
 }
 
 void Referee::reloaded(const Policy& policy) {
@@ -64,20 +64,21 @@ void Referee::mark_stopped(Record& record) {
   require(record.running, "a pull that was not running was stopped");
   record.running = false;
   --node_.in_flight;
-  --registries_[scenario_.images[call(record.caller).image].registry].in_flight;
+  --registries_[scenario_.images[call(record.latest.caller).image].registry].in_flight;
 }
 
 void Referee::ended(PullId pull, Outcome outcome) {
   Record& record = record_of(pull);
   mark_stopped(record);
-  record.outcome = outcome;
+  record.latest.outcome = outcome;
+  record.last_reply = record.latest;
 }
 
 void Referee::observed(const Progress& progress) {
   const auto pull = pulls_.find(progress.pull);
   if (pull == pulls_.end()) return;
   // The next attempt may have to fetch another image, whose manifest has yet to show.
-  if (scenario_.images[call(pull->second.caller).image].moves_at < never) return;
+  if (scenario_.images[call(pull->second.latest.caller).image].moves_at < never) return;
   const auto complete = [](const LayerProgress& layer) {
     return layer.offset == layer.size && !layer.partial;
   };
@@ -100,7 +101,9 @@ void Referee::check_start(double now, const StartAttempt& start) {
   Record& record = record_of(start.pull);
   require(!record.running, "a pull was started twice");
   require(waiting_.contains(start.caller), "a pull was started for a caller that had left");
-  record = {.caller = start.caller, .arrivals_before = arrivals_, .running = true};
+  record.latest = {.caller = start.caller, .arrivals_before = arrivals_};
+  record.running = true;
+  record.only_unpacking = false;
 
   check_limits(now, node_, policy_.max_parallel, policy_.rate);
   const Image& image = scenario_.images[call(start.caller).image];
@@ -126,17 +129,17 @@ bool Referee::may_fail(const Call& asked) const {
 }
 
 void Referee::check_reply(const Answer& answer) const {
-  const Record& record = pulls_.at(answer.pull);
-  require(record.outcome.has_value() && !record.running &&
-              (record.outcome == Outcome::success) == (answer.result == PullResult::success),
+  const Attempt& reply = pulls_.at(answer.pull).last_reply;
+  require(reply.outcome.has_value() &&
+              (reply.outcome == Outcome::success) == (answer.result == PullResult::success),
           "an answer is not the runtime's");
   const Call& asked = call(answer.caller);
-  const Call& sent = call(record.caller);
+  const Call& sent = call(reply.caller);
   require(sent.image == asked.image &&
               credentials_of(scenario_, sent) == credentials_of(scenario_, asked),
           "a caller got another's pull");
   require(scenario_.images[asked.image].by_digest ||
-              waiting_.at(answer.caller) <= record.arrivals_before,
+              waiting_.at(answer.caller) <= reply.arrivals_before,
           "a tag was resolved before its caller asked");
 }
 

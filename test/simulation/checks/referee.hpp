@@ -33,13 +33,16 @@ class Referee {
   [[nodiscard]] std::optional<scheduler::Outcome> last_outcome(scheduler::PullId pull) const;
 
  private:
-  // A pull's last attempt.
-  struct Record {
+  struct Attempt {
     scheduler::CallerId caller{};
     std::size_t arrivals_before = 0;
+    std::optional<scheduler::Outcome> outcome;
+  };
+  struct Record {
+    Attempt latest;
+    Attempt last_reply;  // The last attempt that the runtime itself ended.
     bool running = false;
     bool only_unpacking = false;
-    std::optional<scheduler::Outcome> outcome;
   };
   // What the node, or one registry, has in use.
   struct Usage {
