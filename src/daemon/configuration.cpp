@@ -94,7 +94,6 @@ void Configuration::save_as_last_good() const {
   if (!last_good_path_ || using_last_good_) return;
   // Defaults are left out, so that a later version's apply, as they would with the real files.
   const std::string text = config::render(wanted_, config::Keys::non_default);
-  // Writing waits for the disk, which image pulls can keep busy for seconds.
   if (holds(*last_good_path_, text)) return;
   try {
     write_file_atomically(*last_good_path_, text, 0600);

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <csignal>
 #include <cstdlib>
 #include <exception>
@@ -14,8 +16,9 @@
 #include "configuration.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/engine/engine.hpp"
-#include "pulld/rpc/loop.hpp"
+#include "pulld/rpc/poller.hpp"
 #include "pulld/runtime/runtime.hpp"
+#include "pulld/runtime/timer.hpp"
 #include "pulld/server/admin.hpp"
 #include "pulld/server/front.hpp"
 #include "pulld/server/http_server.hpp"
@@ -34,6 +37,8 @@ using server::ListeningSocket;
 // For the last replies to reach their callers, and for calls that pass through to end.
 constexpr Duration stop_grace = std::chrono::seconds{2};
 constexpr Duration stop_deadline = std::chrono::seconds{5};
+// The SIGHUPs that come within this time after a reload are merged into one.
+constexpr Duration reload_pause = std::chrono::milliseconds{100};
 
 // gRPC's shutdown waits for ever on a write to a peer that does not read. Nothing is lost by not
 // waiting: what outlasts pulld is in the runtime's leases.
@@ -44,6 +49,11 @@ void exit_at_stop_deadline() {
     log::flush();
     std::_Exit(EXIT_SUCCESS);
   }}.detach();
+}
+
+void report_failure(const std::exception& error) {
+  log::error(error.what());
+  service_manager::report_failure(error.what());
 }
 
 std::string describe(const scheduler::Policy& policy) {
@@ -61,21 +71,27 @@ std::string describe(const runtime::Backend& backend) {
 // Owns every part, and turns signals into calls on them.
 class Daemon {
  public:
-  Daemon(asio::io_context& io, rpc::Loop& loop, asio::signal_set& signals,
+  Daemon(asio::io_context& io, rpc::Poller& poller, asio::signal_set& signals,
          Configuration configuration, ListeningSocket socket)
       : io_{io},
-        loop_{loop},
         signals_{signals},
         configuration_{std::move(configuration)},
-        runtime_{io, loop, telemetry_, settings()},
+        runtime_{io, poller, telemetry_, settings()},
         engine_{io, runtime_, telemetry_, settings()},
-        front_{io, loop, runtime_, engine_, telemetry_, server::admin_methods(engine_, telemetry_)},
+        front_{io,         poller,
+               runtime_,   engine_,
+               telemetry_, server::admin_methods(engine_, runtime_.upstream(), telemetry_)},
         listener_{io, std::move(socket), telemetry_,
-                  [this](Descriptor connection) { front_.adopt(connection.release()); }},
+                  [this](Descriptor connection) { return front_.adopt(std::move(connection)); }},
         http_{io,
               {.metrics = [this] { return telemetry_.render_metrics(engine_.summary()); },
-               .runtime_reachable = [this] { return engine_.backend().answers(); }}},
-        watchdog_{io} {}
+               .runtime_reachable = [this] { return engine_.backend().answers(); },
+               .refresh =
+                   [this](std::function<void()> done) {
+                     runtime_.upstream().after_health_check(std::move(done));
+                   }}},
+        watchdog_{io},
+        reload_pause_{io} {}
 
   void run() {
     http_.listen(settings().metrics_address);
@@ -84,8 +100,15 @@ class Daemon {
     if (const auto interval = service_manager::watchdog_interval()) feed_watchdog(*interval);
     configuration_.save_as_last_good();
     report_status();
-    io_.run();
-    loop_.stop(stop_grace);
+    try {
+      io_.run();
+    } catch (const std::exception& error) {
+      // The destructors would wait for calls that only the event loop can end.
+      report_failure(error);
+      log::flush();
+      std::_Exit(EXIT_FAILURE);
+    }
+    disk_writer_.join();
   }
 
  private:
@@ -95,9 +118,16 @@ class Daemon {
     signals_.async_wait([this](boost::system::error_code error, int number) {
       if (error) return;
       if (number != SIGHUP) return stop();
-      reload();
+      reload_wanted_ = true;
+      if (!reload_pause_.due()) reload_if_wanted();
       await_signal();
     });
+  }
+
+  void reload_if_wanted() {
+    if (!std::exchange(reload_wanted_, false)) return;
+    reload();
+    reload_pause_.after(reload_pause, [this] { reload_if_wanted(); });
   }
 
   void reload() {
@@ -105,8 +135,7 @@ class Daemon {
     if (succeeded) {
       log::configure(settings().log_format, settings().log_level);
       engine_.reconfigure(settings());
-      front_.reconfigure(settings());
-      configuration_.save_as_last_good();
+      asio::post(disk_writer_, [copy = configuration_] { copy.save_as_last_good(); });
       log::info("reloaded", {{"pool", describe(settings().scheduling)}});
     }
     telemetry_.reload_finished(succeeded);
@@ -119,8 +148,10 @@ class Daemon {
     exit_at_stop_deadline();
     listener_.stop();
     http_.listen(std::nullopt);
+    reload_pause_.cancel();
+    engine_.on_backend_change({});
     engine_.shut_down();
-    io_.stop();
+    front_.shut_down(stop_grace, [this] { io_.stop(); });
   }
 
   // From the event loop, so that the watchdog starves if the loop hangs.
@@ -142,7 +173,6 @@ class Daemon {
   }
 
   asio::io_context& io_;
-  rpc::Loop& loop_;
   asio::signal_set& signals_;
   Configuration configuration_;
   telemetry::Telemetry telemetry_;
@@ -152,11 +182,15 @@ class Daemon {
   server::UnixListener listener_;
   server::HttpServer http_;
   asio::steady_timer watchdog_;
+  runtime::Timer reload_pause_;
+  bool reload_wanted_ = false;
+  // Image pulls can keep the disk busy for seconds, and no call may wait for that.
+  asio::thread_pool disk_writer_{1};
 };
 
 void run(const config::Sources& sources) {
-  rpc::Loop loop;
   asio::io_context io{1};
+  rpc::Poller poller{io};
   // From here on a signal waits for the event loop.
   asio::signal_set signals{io, SIGHUP, SIGINT, SIGTERM};
 
@@ -179,7 +213,7 @@ void run(const config::Sources& sources) {
   log::info("serving", {{"version", version()},
                         {"socket", socket->path()},
                         {"pool", describe(settings.scheduling)}});
-  Daemon{io, loop, signals, std::move(configuration), std::move(*socket)}.run();
+  Daemon{io, poller, signals, std::move(configuration), std::move(*socket)}.run();
 }
 
 }  // namespace
@@ -190,8 +224,7 @@ int serve(const config::Sources& sources) {
     log::info("stopped");
     return EXIT_SUCCESS;
   } catch (const std::exception& error) {
-    log::error(error.what());
-    service_manager::report_failure(error.what());
+    report_failure(error);
     return EXIT_FAILURE;
   }
 }

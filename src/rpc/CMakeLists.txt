@@ -1,1 +1,1 @@
-pulld_library(rpc PkgConfig::GRPC Threads::Threads PUBLIC pulld_base)
+pulld_library(rpc PkgConfig::GRPC Boost::headers Threads::Threads PUBLIC pulld_base)

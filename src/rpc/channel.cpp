@@ -15,8 +15,8 @@
 #include <utility>
 
 #include "buffers.hpp"
+#include "completions.hpp"
 #include "pulld/base/limits.hpp"
-#include "queue.hpp"
 
 namespace pulld::rpc {
 namespace {
@@ -66,15 +66,15 @@ bool is_transport_text(std::string_view text) {
 }
 
 // What unary and streaming calls have in common.
-class Call : public Source {
+class Call {
  public:
-  Call(Queue& queue, std::shared_ptr<grpc::Channel> channel, const CallOptions& options)
-      : Source{queue.sources()}, channel_{std::move(channel)} {
+  Call(Completions& completions, std::shared_ptr<grpc::Channel> channel, const CallOptions& options)
+      : completions_{completions}, channel_{std::move(channel)} {
     if (options.deadline != no_deadline) context_.set_deadline(options.deadline);
     for (const auto& [key, value] : options.headers) context_.AddMetadata(key, value);
   }
 
-  void abort() final { context_.TryCancel(); }
+  void abort() { context_.TryCancel(); }
 
  protected:
   [[nodiscard]] Status status() const {
@@ -90,6 +90,7 @@ class Call : public Source {
     return status;
   }
 
+  Completions& completions_;
   std::shared_ptr<grpc::Channel> channel_;
   grpc::ClientContext context_;
   grpc::ByteBuffer received_;
@@ -100,14 +101,15 @@ class UnaryCall final : public Call, public std::enable_shared_from_this<UnaryCa
  public:
   using Call::Call;
 
-  void start(Queue& queue, const std::string& method, const std::string& request, Respond done) {
+  void start(const std::string& method, const std::string& request, Respond done) {
     reader_ = grpc::GenericStub{channel_}.PrepareUnaryCall(&context_, method, to_buffer(request),
-                                                           queue.completions());
+                                                           completions_.queue());
     reader_->StartCall();
+    auto finished = [self = shared_from_this(), done = std::move(done)](bool) {
+      done({self->status(), take_bytes(self->received_)});
+    };
     reader_->Finish(&received_, &status_,
-                    make_tag([self = shared_from_this(), done = std::move(done)](bool) {
-                      done({self->status(), take_bytes(self->received_)});
-                    }));
+                    completions_.tag(std::move(finished), [this] { abort(); }));
   }
 
  private:
@@ -118,10 +120,12 @@ class StreamCall final : public Call,
                          public OutgoingStream,
                          public std::enable_shared_from_this<StreamCall> {
  public:
-  StreamCall(Queue& queue, std::shared_ptr<grpc::Channel> channel, const CallOptions& options)
-      : Call{queue, std::move(channel), options},
+  StreamCall(Completions& completions, std::shared_ptr<grpc::Channel> channel,
+             const CallOptions& options)
+      : Call{completions, std::move(channel), options},
         method_{options.method},
-        stream_{grpc::GenericStub{channel_}.PrepareCall(&context_, method_, queue.completions())} {}
+        stream_{grpc::GenericStub{channel_}.PrepareCall(&context_, method_, completions_.queue())} {
+  }
 
   void start(std::function<void(bool)> done) override { stream_->StartCall(tag(std::move(done))); }
 
@@ -147,28 +151,18 @@ class StreamCall final : public Call,
 
  private:
   void* tag(std::function<void(bool)> done) {
-    return make_tag([self = shared_from_this(), done = std::move(done)](bool ok) { done(ok); });
+    return completions_.tag(
+        [self = shared_from_this(), done = std::move(done)](bool ok) { done(ok); },
+        [this] { abort(); });
   }
 
   std::string method_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
 };
 
-// Only the end of its channel can end a watch.
-class Watch final : public Source {
- public:
-  Watch(Queue& queue, std::shared_ptr<grpc::Channel>& channel)
-      : Source{queue.sources()}, channel_{channel} {}
-
-  void abort() override { channel_.reset(); }
-
- private:
-  std::shared_ptr<grpc::Channel>& channel_;
-};
-
 }  // namespace
 
-Channel::Channel(Loop& loop) : queue_{loop.queue()} {}
+Channel::Channel(Poller& poller) : completions_{poller.completions()} {}
 
 Channel::~Channel() = default;
 
@@ -178,22 +172,21 @@ void Channel::connect(const std::string& socket) {
 }
 
 void Channel::when_lost(std::function<void()> lost) {
-  auto watch = std::make_shared<Watch>(queue_, channel_);
   channel_->NotifyOnStateChange(GRPC_CHANNEL_READY, gpr_inf_future(GPR_CLOCK_MONOTONIC),
-                                queue_.completions(),
-                                make_tag([watch, lost = std::move(lost)](bool) { lost(); }));
+                                completions_.queue(),
+                                completions_.tag([lost = std::move(lost)](bool) { lost(); }));
 }
 
 Cancel Channel::call(const CallOptions& options, const std::string& request, Respond done) {
-  const auto call = std::make_shared<UnaryCall>(queue_, channel_, options);
-  call->start(queue_, options.method, request, std::move(done));
+  const auto call = std::make_shared<UnaryCall>(completions_, channel_, options);
+  call->start(options.method, request, std::move(done));
   return [weak = std::weak_ptr{call}] {
     if (const auto running = weak.lock()) running->abort();
   };
 }
 
 std::shared_ptr<OutgoingStream> Channel::open(const CallOptions& options) {
-  return std::make_shared<StreamCall>(queue_, channel_, options);
+  return std::make_shared<StreamCall>(completions_, channel_, options);
 }
 
 }  // namespace pulld::rpc

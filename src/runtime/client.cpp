@@ -7,7 +7,7 @@
 namespace pulld::runtime {
 namespace {
 
-// Lives on the gRPC loop's thread.
+// Sends one request, and gathers the stream of replies.
 class Collector : public std::enable_shared_from_this<Collector> {
  public:
   Collector(std::shared_ptr<rpc::OutgoingStream> stream, Client::StreamDone done)
@@ -45,57 +45,24 @@ class Collector : public std::enable_shared_from_this<Collector> {
 
 }  // namespace
 
-void Client::connect(std::string socket) {
-  loop_.post([this, socket = std::move(socket)] { upstream_.channel.connect(socket); });
+rpc::Cancel Client::call(const rpc::CallOptions& options,
+                         const std::shared_ptr<const std::string>& request, rpc::Respond done) {
+  return call(options, *request, std::move(done));
 }
 
-void Client::when_lost(std::function<void()> lost) {
-  loop_.post([this, lost = std::move(lost)] {
-    upstream_.channel.when_lost([this, lost] { defer(lost); });
-  });
-}
-
-void Client::set_serving(bool serving, std::string socket) {
-  loop_.post([this, serving, socket = std::move(socket)] {
-    upstream_.serving = serving;
-    upstream_.socket = socket;
-  });
-}
-
-rpc::Cancel Client::call(rpc::CallOptions options, std::shared_ptr<const std::string> request,
+rpc::Cancel Client::call(const rpc::CallOptions& options, const std::string& request,
                          rpc::Respond done) {
-  // Set and used on the loop's thread, which runs tasks in order.
-  auto cancel = std::make_shared<rpc::Cancel>();
-  if (options.deadline != rpc::no_deadline) {
-    done = [this, done = std::move(done)](rpc::Reply reply) {
-      if (reply.status.code == rpc::Code::deadline_exceeded && timed_out_) timed_out_();
-      done(std::move(reply));
-    };
-  }
-  loop_.post([this, cancel, options = std::move(options), request = std::move(request),
-              done = std::move(done)] {
-    *cancel = upstream_.channel.call(options, *request, [this, done](rpc::Reply reply) {
-      defer([done, reply = std::move(reply)]() mutable { done(std::move(reply)); });
-    });
-  });
-  return [this, cancel] { loop_.post([cancel] { (*cancel)(); }); };
+  const bool has_deadline = options.deadline != rpc::no_deadline;
+  return channel_.call(
+      options, request, [this, has_deadline, done = std::move(done)](rpc::Reply reply) {
+        if (has_deadline && reply.status.code == rpc::Code::deadline_exceeded && timed_out_)
+          timed_out_();
+        done(std::move(reply));
+      });
 }
 
-void Client::call(rpc::CallOptions options, std::string request, rpc::Respond done) {
-  call(std::move(options), std::make_shared<const std::string>(std::move(request)),
-       std::move(done));
-}
-
-void Client::collect(rpc::CallOptions options, std::string request, StreamDone done) {
-  auto hop_back = [this, done = std::move(done)](rpc::Status status,
-                                                 std::vector<std::string> messages) {
-    defer([done, status = std::move(status), messages = std::move(messages)]() mutable {
-      done(std::move(status), std::move(messages));
-    });
-  };
-  loop_.post([this, options = std::move(options), request = std::move(request), hop_back] {
-    std::make_shared<Collector>(upstream_.channel.open(options), hop_back)->start(request);
-  });
+void Client::collect(const rpc::CallOptions& options, const std::string& request, StreamDone done) {
+  std::make_shared<Collector>(channel_.open(options), std::move(done))->start(request);
 }
 
 void Client::defer(std::function<void()> task) {

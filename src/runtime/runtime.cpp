@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "client.hpp"
+#include "connection.hpp"
 #include "containerd.hpp"
 #include "inspector.hpp"
 #include "leases.hpp"
-#include "link.hpp"
 #include "proto/cri.pb.h"
 #include "pulld/runtime/classify.hpp"
 #include "pulld/runtime/methods.hpp"
@@ -31,22 +31,20 @@ constexpr int lease_tries = 4;
 
 class Runtime::Impl {
  public:
-  Impl(boost::asio::io_context& io, rpc::Loop& loop, telemetry::Telemetry& telemetry,
+  Impl(boost::asio::io_context& io, rpc::Poller& poller, telemetry::Telemetry& telemetry,
        const config::Settings& settings, std::string pressure_file)
-      : loop_{loop},
-        telemetry_{telemetry},
-        client_{io, loop},
-        link_{io, client_, settings},
-        leases_{io, containerd_, link_.backend(), telemetry},
+      : telemetry_{telemetry},
+        client_{io, poller},
+        connection_{io, client_, settings},
+        leases_{io, containerd_, connection_.backend(), telemetry},
         inspector_{client_, leases_, std::move(pressure_file)},
         hang_timer_{io} {}
 
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() { loop_.stop(); }
 
   void start(std::function<void()> backend_changed) {
-    link_.start([this, backend_changed = std::move(backend_changed)] {
+    connection_.start([this, backend_changed = std::move(backend_changed)] {
       telemetry_.set_runtime({.reachable = backend().answers(), .traits = backend().state.traits});
       inspector_.runtime_changed(backend());
       if (backend().answers() && backend().has_leases) leases_.adopt();
@@ -54,12 +52,13 @@ class Runtime::Impl {
     });
   }
 
-  [[nodiscard]] const Backend& backend() const { return link_.backend(); }
+  [[nodiscard]] const Backend& backend() const { return connection_.backend(); }
+  Upstream& upstream() { return connection_; }
   Client& client() { return client_; }
   Inspector& inspector() { return inspector_; }
 
   void start_attempt(PullId pull, const Attempt& attempt, AttemptDone done) {
-    const Ticket ticket{.pull = pull, .number = ++attempts_started_, .epoch = link_.epoch()};
+    const Ticket ticket{.pull = pull, .number = ++attempts_started_, .epoch = connection_.epoch()};
     running_[pull] = {.number = ticket.number, .done = std::move(done)};
     if (backend().state.traits.shows_progress) return send_leased(ticket, attempt, 1);
     send(ticket, attempt, {});
@@ -119,7 +118,7 @@ class Runtime::Impl {
   void watch_for_hang() {
     hang_timer_.after(hang_check_period, [this] {
       if (running_.empty()) return;
-      link_.check_for_hang();
+      connection_.check_health();
       watch_for_hang();
     });
   }
@@ -136,7 +135,8 @@ class Runtime::Impl {
   void finish(const Ticket& ticket, rpc::Reply reply) {
     const scheduler::Outcome outcome = classify(reply.status);
     // First, or the scheduler would send the pull straight back.
-    if (outcome == scheduler::Outcome::runtime_away) link_.lose(ticket.epoch, reply.status.message);
+    if (outcome == scheduler::Outcome::runtime_away)
+      connection_.lose(ticket.epoch, reply.status.message);
     if (find(ticket) == nullptr) return;
     if (outcome != scheduler::Outcome::bad_range) return report(ticket, std::move(reply), outcome);
     // Without a lease the partial layers are the runtime's own, and would fail a retry as well.
@@ -155,11 +155,10 @@ class Runtime::Impl {
     if (disk_filled) leases_.sweep_disk();
   }
 
-  rpc::Loop& loop_;
   telemetry::Telemetry& telemetry_;
   Client client_;
   Containerd containerd_{client_};
-  Link link_;
+  Connection connection_;
   Leases leases_;
   Inspector inspector_;
   Timer hang_timer_;
@@ -167,9 +166,9 @@ class Runtime::Impl {
   std::uint64_t attempts_started_ = 0;
 };
 
-Runtime::Runtime(boost::asio::io_context& io, rpc::Loop& loop, telemetry::Telemetry& telemetry,
+Runtime::Runtime(boost::asio::io_context& io, rpc::Poller& poller, telemetry::Telemetry& telemetry,
                  const config::Settings& settings, std::string pressure_file)
-    : impl_{std::make_unique<Impl>(io, loop, telemetry, settings, std::move(pressure_file))} {}
+    : impl_{std::make_unique<Impl>(io, poller, telemetry, settings, std::move(pressure_file))} {}
 
 Runtime::~Runtime() = default;
 
@@ -182,7 +181,7 @@ const Backend& Runtime::backend() const {
 }
 
 Upstream& Runtime::upstream() {
-  return impl_->client().upstream();
+  return impl_->upstream();
 }
 
 void Runtime::start_attempt(PullId pull, const Attempt& attempt, bool /*from_zero*/,

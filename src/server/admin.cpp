@@ -152,11 +152,11 @@ std::vector<scheduler::CallerId> targets_in(const PullStatus& pull,
 
 rpc::Reply cancel(Engine& engine, const api::CancelRequest& request) {
   api::CancelResponse response;
-  std::vector<scheduler::CallerId> doomed;
+  std::vector<scheduler::CallerId> cancelled;
   for (const PullStatus& pull : engine.status()) {
     const auto callers = targets_in(pull, request);
     if (callers.empty()) continue;
-    doomed.insert(doomed.end(), callers.begin(), callers.end());
+    cancelled.insert(cancelled.end(), callers.begin(), callers.end());
     api::CancelledPull& out = *response.add_pulls();
     out.set_id(static_cast<std::uint64_t>(pull.pull));
     out.set_image(shown(pull.image));
@@ -166,8 +166,8 @@ rpc::Reply cancel(Engine& engine, const api::CancelRequest& request) {
               {{"pull", out.id()}, {"image", pull.image}, {"callers", callers.size()}});
   }
   // Waiting pulls first, or a freed slot would start one only to stop it.
-  std::ranges::reverse(doomed);
-  for (const scheduler::CallerId caller : doomed) engine.cancel(caller);
+  std::ranges::reverse(cancelled);
+  for (const scheduler::CallerId caller : cancelled) engine.cancel(caller);
   return success(response);
 }
 
@@ -243,14 +243,25 @@ UnaryHandler immediate(Answer answer) {
   };
 }
 
+// For a method that says whether the runtime answers.
+UnaryHandler after_health_check(runtime::Upstream& upstream, const UnaryHandler& handler) {
+  return [&upstream, handler](const std::string& bytes, const rpc::Respond& respond) {
+    upstream.after_health_check([handler, bytes, respond] { handler(bytes, respond); });
+    return OnHangUp{};
+  };
+}
+
 }  // namespace
 
-Methods admin_methods(Engine& engine, const telemetry::Telemetry& telemetry) {
+Methods admin_methods(Engine& engine, runtime::Upstream& upstream,
+                      const telemetry::Telemetry& telemetry) {
   const History& history = telemetry.history();
   const std::string service = "/pulld.admin.v1.Admin/";
   Methods methods;
-  methods[service + "Status"] = immediate<api::StatusRequest>(
-      [&](const auto& request) { return report_status(engine, history, request); });
+  methods[service + "Status"] =
+      after_health_check(upstream, immediate<api::StatusRequest>([&](const auto& request) {
+                           return report_status(engine, history, request);
+                         }));
   methods[service + "History"] =
       immediate<api::HistoryRequest>([&](const auto&) { return report_history(history); });
   methods[service + "Config"] =

@@ -1,13 +1,13 @@
 #include "pulld/server/front.hpp"
 
 #include <algorithm>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/post.hpp>
 #include <cctype>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include "backlog.hpp"
+#include "open_connections.hpp"
 #include "pulld/engine/refusals.hpp"
 #include "pulld/rpc/server.hpp"
 #include "pulld/runtime/methods.hpp"
@@ -29,94 +29,92 @@ bool is_image_service_method(std::string_view path) {
   });
 }
 
+rpc::Respond responder(const Call& call) {
+  return [call](const rpc::Reply& reply) { call->respond(reply); };
+}
+
 }  // namespace
 
 class Front::Impl {
  public:
-  Impl(boost::asio::io_context& io, rpc::Loop& loop, runtime::Runtime& runtime,
+  Impl(boost::asio::io_context& io, rpc::Poller& poller, runtime::Runtime& runtime,
        engine::Engine& engine, telemetry::Telemetry& telemetry, Methods extra)
-      : io_{io},
-        loop_{loop},
-        engine_{engine},
+      : engine_{engine},
         extra_{std::move(extra)},
-        relay_context_{loop, runtime.upstream(), telemetry, engine.settings()},
-        server_{loop, [this](const Call& call) { route(call); }} {}
+        pulls_{io},
+        relay_context_{io, runtime.upstream(), telemetry, engine},
+        server_{poller, [this](const Call& call) { route(call); }} {}
 
-  void adopt(int descriptor) { server_.adopt(descriptor); }
+  bool adopt(Descriptor connection) {
+    const bool at_limit = connections_.at_limit();
+    if (!at_limit || connections_.close_oldest_unused()) {
+      connections_.add(connection.get());
+      server_.adopt(connection.release());
+    }
+    return !at_limit;
+  }
 
-  void reconfigure(const config::Settings& settings) {
-    loop_.post([this, settings] { relay_context_.settings = settings; });
+  void shut_down(Duration grace, std::function<void()> done) {
+    server_.shut_down(grace, std::move(done));
   }
 
  private:
-  // On the gRPC loop's thread.
   void route(const Call& call) {
+    connections_.mark_used(call->connection());
     const std::string& method = call->method();
     if (method == methods::pull_image) {
-      hand_over(call, pull_handler(trace_headers(call->headers())));
+      serve_pull(call);
     } else if (is_image_service_method(method)) {
       relay(relay_context_, call);
     } else if (const auto found = extra_.find(method); found != extra_.end()) {
-      hand_over(call, found->second);
+      serve(call, found->second);
     } else {
       call->respond(engine::refusals::not_served());
     }
   }
 
-  UnaryHandler pull_handler(rpc::Headers trace) {
-    return [this, trace = std::move(trace)](std::string request, rpc::Respond respond) -> OnHangUp {
-      const auto caller =
-          engine_.submit({.request = std::move(request), .trace = trace}, std::move(respond));
-      return [this, caller] { engine_.withdraw(caller); };
-    };
-  }
-
-  // Reads the request, and leaves the rest of the call to the Asio thread.
-  void hand_over(const Call& call, UnaryHandler handler) {
-    call->read([this, call, handler = std::move(handler)](std::optional<std::string> request) {
+  // Pulls enter and leave the engine through a backlog, so a flood of them delays no other call.
+  void serve_pull(const Call& call) {
+    call->read([this, call](std::optional<std::string> request) {
       if (!request) return call->respond(engine::refusals::no_request());
-      // Set and used on the Asio thread, which runs what we post in order.
-      auto hang_up = std::make_shared<OnHangUp>();
-      on_asio(
-          [handler, hang_up, request = std::move(*request), respond = responder(call)]() mutable {
-            *hang_up = handler(std::move(request), std::move(respond));
-          });
-      call->on_cancel([this, hang_up] {
-        on_asio([hang_up] {
-          if (*hang_up) (*hang_up)();
-        });
+      auto caller = std::make_shared<scheduler::CallerId>();
+      pulls_.add([this, call, caller, request = std::move(*request)]() mutable {
+        *caller =
+            engine_.submit({.request = std::move(request), .trace = trace_headers(call->headers())},
+                           responder(call));
       });
+      call->on_cancel(
+          [this, caller] { pulls_.add([this, caller] { engine_.withdraw(*caller); }); });
     });
   }
 
-  rpc::Respond responder(const Call& call) {
-    return [this, call](rpc::Reply reply) {
-      loop_.post([call, reply = std::move(reply)] { call->respond(reply); });
-    };
+  static void serve(const Call& call, const UnaryHandler& handler) {
+    call->read([call, &handler](std::optional<std::string> request) {
+      if (!request) return call->respond(engine::refusals::no_request());
+      call->on_cancel(handler(std::move(*request), responder(call)));
+    });
   }
 
-  void on_asio(std::function<void()> task) { boost::asio::post(io_, std::move(task)); }
-
-  boost::asio::io_context& io_;
-  rpc::Loop& loop_;
   engine::Engine& engine_;
   const Methods extra_;
+  Backlog pulls_;
+  OpenConnections connections_;
   RelayContext relay_context_;
-  rpc::Server server_;  // Last, so that calls start after and end before all that they use.
+  rpc::Server server_;
 };
 
-Front::Front(boost::asio::io_context& io, rpc::Loop& loop, runtime::Runtime& runtime,
+Front::Front(boost::asio::io_context& io, rpc::Poller& poller, runtime::Runtime& runtime,
              engine::Engine& engine, telemetry::Telemetry& telemetry, Methods extra)
-    : impl_{std::make_unique<Impl>(io, loop, runtime, engine, telemetry, std::move(extra))} {}
+    : impl_{std::make_unique<Impl>(io, poller, runtime, engine, telemetry, std::move(extra))} {}
 
 Front::~Front() = default;
 
-void Front::adopt(int descriptor) {
-  impl_->adopt(descriptor);
+bool Front::adopt(Descriptor connection) {
+  return impl_->adopt(std::move(connection));
 }
 
-void Front::reconfigure(const config::Settings& settings) {
-  impl_->reconfigure(settings);
+void Front::shut_down(Duration grace, std::function<void()> done) {
+  impl_->shut_down(grace, std::move(done));
 }
 
 }  // namespace pulld::server

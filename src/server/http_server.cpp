@@ -38,6 +38,11 @@ Response plain_text(http::status status, std::string body) {
   return response;
 }
 
+std::string_view path_of(const http::request_header<>& request) {
+  const std::string_view target = request.target();
+  return target.substr(0, target.find('?'));
+}
+
 Response page(std::string_view path, const HttpServer::Pages& pages) {
   if (path == "/metrics") {
     Response response = plain_text(http::status::ok, pages.metrics());
@@ -57,8 +62,7 @@ Response answer(const http::request_header<>& request, const HttpServer::Pages& 
     response.set(http::field::allow, "GET, HEAD");
     return response;
   }
-  const std::string_view target = request.target();
-  Response response = page(target.substr(0, target.find('?')), pages);
+  Response response = page(path_of(request), pages);
   if (request.method() == http::verb::head) response.body().clear();
   return response;
 }
@@ -97,7 +101,16 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
  private:
   void respond(error_code read_error) {
     if (!socket_.is_open() || read_error == http::error::end_of_stream) return;
-    response_ = read_error ? refusal(read_error) : answer(parser_.get(), pages_);
+    if (read_error) return write(refusal(read_error));
+    const std::string_view path = path_of(parser_.get());
+    if (path != "/metrics" && path != "/readyz") return write(answer(parser_.get(), pages_));
+    pages_.refresh([self = shared_from_this()] {
+      if (self->socket_.is_open()) self->write(answer(self->parser_.get(), self->pages_));
+    });
+  }
+
+  void write(Response response) {
+    response_ = std::move(response);
     http::async_write(socket_, response_,
                       [self = shared_from_this()](error_code error, std::size_t /*size*/) {
                         if (!error) self->socket_.shutdown(tcp::socket::shutdown_send, error);

@@ -1,6 +1,6 @@
 #include "relay.hpp"
 
-#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,14 +10,13 @@
 #include "pulld/engine/refusals.hpp"
 #include "pulld/runtime/classify.hpp"
 #include "pulld/runtime/methods.hpp"
+#include "pulld/runtime/timer.hpp"
 #include "trace_headers.hpp"
 
 namespace pulld::server {
 namespace {
 
 namespace methods = runtime::methods;
-
-constexpr Duration retry_delay = std::chrono::milliseconds{25};
 
 // Waits for the runtime, and accounts for the call's end. Its callbacks keep it alive.
 class Relay : public std::enable_shared_from_this<Relay> {
@@ -35,11 +34,11 @@ class Relay : public std::enable_shared_from_this<Relay> {
   // A known method has one request and is safe to repeat, so that is read first and kept.
   void start(bool is_known) {
     call_->on_cancel([self = shared_from_this()] { self->hang_up(); });
-    if (!is_known) return send_when_served();
+    if (!is_known) return send_when_reachable();
     call_->read([self = shared_from_this()](std::optional<std::string> request) {
       if (!request) return self->finish(engine::refusals::no_request().status);
       self->request_ = std::move(request);
-      self->send_when_served();
+      self->send_when_reachable();
     });
   }
 
@@ -47,22 +46,28 @@ class Relay : public std::enable_shared_from_this<Relay> {
   virtual void send() = 0;
   virtual void cancel() = 0;
 
-  void wait_and_resend() {
-    const Instant now = Instant::clock::now();
-    if (!give_up_at_) give_up_at_ = now + limits::runtime_wait;
-    if (now >= *give_up_at_) return finish_away();
-    context_.loop.after(retry_delay, [self = shared_from_this()] { self->send_when_served(); });
+  // The runtime went away, or is still starting.
+  void resend_after(const rpc::Status& status) {
+    context_.upstream.lose(epoch_, status.message);
+    send_when_reachable();
   }
 
-  void finish_away() { finish(engine::refusals::runtime_away(context_.upstream.socket).status); }
+  void finish_away() {
+    finish(engine::refusals::runtime_away(context_.upstream.backend().socket).status);
+  }
 
   void finish(const rpc::Status& status) {
     call_->finish(status);
-    count(status.code);
+    record_end(status.code);
   }
 
-  void count(rpc::Code code) {
+  void record_end(rpc::Code code) {
     if (std::exchange(over_, true)) return;
+    if (give_up_) give_up_->cancel();
+    if (stop_waiting_) stop_waiting_();
+    // The caller may have run out of patience with a runtime that hangs.
+    if (code == rpc::Code::deadline_exceeded || code == rpc::Code::cancelled)
+      context_.upstream.check_health();
     context_.telemetry.call_finished(telemetry::method_of(options_.method), static_cast<int>(code),
                                      Instant::clock::now() - started_at_);
   }
@@ -80,20 +85,36 @@ class Relay : public std::enable_shared_from_this<Relay> {
   bool over_ = false;
 
  private:
-  void send_when_served() {
+  void send_when_reachable() {
     if (over_) return;
-    if (context_.upstream.serving) return send();
-    wait_and_resend();
+    if (!context_.upstream.backend().state.reachable) return wait_for_runtime();
+    if (give_up_) give_up_->cancel();
+    epoch_ = context_.upstream.epoch();
+    send();
+  }
+
+  // All of a call's waits share one time limit.
+  void wait_for_runtime() {
+    if (!give_up_) {
+      give_up_.emplace(context_.io);
+      give_up_at_ = Instant::clock::now() + limits::runtime_wait;
+    }
+    give_up_->at(give_up_at_, [self = shared_from_this()] { self->finish_away(); });
+    stop_waiting_ = context_.upstream.when_reachable(
+        [self = shared_from_this()] { self->send_when_reachable(); });
   }
 
   void hang_up() {
     const bool late = rpc::Deadline::clock::now() >= options_.deadline;
-    count(late ? rpc::Code::deadline_exceeded : rpc::Code::cancelled);
+    record_end(late ? rpc::Code::deadline_exceeded : rpc::Code::cancelled);
     cancel();
   }
 
   Instant started_at_ = Instant::clock::now();
-  std::optional<Instant> give_up_at_;
+  std::uint64_t epoch_ = 0;  // Of the connection that the call was last sent on.
+  std::optional<runtime::Timer> give_up_;
+  Instant give_up_at_;
+  rpc::Cancel stop_waiting_;
 };
 
 // One batch of operations in each direction, which is the least that gRPC allows.
@@ -103,16 +124,16 @@ class UnaryRelay final : public Relay {
 
  private:
   void send() override {
-    cancel_ = context_.upstream.channel.call(
+    cancel_ = context_.upstream.channel().call(
         options_, *request_,
         [self = hold(this)](rpc::Reply reply) { self->replied(std::move(reply)); });
   }
 
   void replied(rpc::Reply reply) {
-    if (runtime::is_away(reply.status)) return wait_and_resend();
-    pin_images(context_.settings, options_.method, reply.body);
+    if (runtime::is_away(reply.status)) return resend_after(reply.status);
+    pin_images(context_.engine.settings(), options_.method, reply.body);
     call_->respond(reply);
-    count(reply.status.code);
+    record_end(reply.status.code);
   }
 
   void cancel() override {
@@ -129,7 +150,7 @@ class StreamRelay final : public Relay {
 
  private:
   void send() override {
-    stream_ = context_.upstream.channel.open(options_);
+    stream_ = context_.upstream.channel().open(options_);
     stream_->start([self = hold(this)](bool started) {
       if (!started) return self->end();
       if (self->request_) {
@@ -161,7 +182,7 @@ class StreamRelay final : public Relay {
     stream_->read([self = hold(this)](std::optional<std::string> reply) {
       if (!reply) return self->end();
       self->repeatable_ = false;
-      pin_images(self->context_.settings, self->options_.method, *reply);
+      pin_images(self->context_.engine.settings(), self->options_.method, *reply);
       self->call_->write(*reply, [self](bool written) {
         if (written) self->pump_replies();
       });
@@ -170,7 +191,7 @@ class StreamRelay final : public Relay {
 
   void end() {
     stream_->finish([self = hold(this)](const rpc::Status& status) {
-      if (self->repeatable_ && runtime::is_away(status)) return self->wait_and_resend();
+      if (self->repeatable_ && runtime::is_away(status)) return self->resend_after(status);
       if (status.disconnected) return self->finish_away();
       self->finish(status);
     });

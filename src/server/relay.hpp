@@ -2,24 +2,22 @@
 
 #include <memory>
 
-#include "pulld/config/settings.hpp"
-#include "pulld/rpc/loop.hpp"
+#include "pulld/engine/engine.hpp"
 #include "pulld/rpc/server.hpp"
 #include "pulld/runtime/upstream.hpp"
 #include "pulld/telemetry/telemetry.hpp"
 
 namespace pulld::server {
 
-// What relayed calls use, all of it on the gRPC loop's thread.
+// What relayed calls use.
 struct RelayContext {
-  rpc::Loop& loop;
+  boost::asio::io_context& io;
   runtime::Upstream& upstream;
   telemetry::Telemetry& telemetry;
-  config::Settings settings;  // For the pinned images.
+  const engine::Engine& engine;  // For the settings in force.
 };
 
-// Passes an ImageService call through to the runtime. It never leaves the gRPC loop's thread, so
-// no number of pulls can delay it.
+// Passes an ImageService call through to the runtime. If that is away, the call waits for it.
 void relay(RelayContext& context, const std::shared_ptr<rpc::IncomingCall>& call);
 
 }  // namespace pulld::server

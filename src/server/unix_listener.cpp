@@ -1,7 +1,6 @@
 #include "pulld/server/unix_listener.hpp"
 
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <boost/asio/io_context.hpp>
@@ -28,28 +27,6 @@ using telemetry::RefusedConnection;
 
 constexpr Duration accept_retry = 100ms;
 constexpr Duration warning_interval = 1min;
-
-// gRPC closes a connection without telling anybody. It is still open if its descriptor still names
-// the same socket, which is only worth checking once the count reaches the limit.
-class OpenConnections {
- public:
-  bool try_add(int connection) {
-    if (inodes_.size() >= limits::connections) {
-      std::erase_if(inodes_, [](const auto& open) { return inode_of(open.first) != open.second; });
-    }
-    if (inodes_.size() >= limits::connections) return false;
-    inodes_[connection] = inode_of(connection);
-    return true;
-  }
-
- private:
-  static ino_t inode_of(int descriptor) {
-    struct stat file {};
-    return ::fstat(descriptor, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
-  }
-
-  std::map<int, ino_t> inodes_;
-};
 
 std::optional<ucred> peer_of(int connection) {
   ucred peer{};
@@ -108,11 +85,9 @@ class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
       telemetry_.connection_refused(RefusedConnection::peer_not_allowed);
       warn("refused a connection from another user",
            peer ? log::Fields{{"uid", peer->uid}, {"pid", peer->pid}} : log::Fields{});
-    } else if (!open_.try_add(connection.get())) {
+    } else if (!adopt_(std::move(connection))) {
       telemetry_.connection_refused(RefusedConnection::too_many);
-      warn("refused a connection: too many are open", {{"limit", limits::connections}});
-    } else {
-      adopt_(std::move(connection));
+      warn("closed a connection: too many are open", {{"limit", limits::connections}});
     }
   }
 
@@ -130,7 +105,6 @@ class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
   asio::steady_timer retry_;
   telemetry::Telemetry& telemetry_;
   Adopt adopt_;
-  OpenConnections open_;
   std::map<std::string_view, Instant> next_warning_;  // The keys are literals.
 };
 

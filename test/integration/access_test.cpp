@@ -11,6 +11,7 @@
 #include <functional>
 #include <future>
 
+#include "integration/raw_call.hpp"
 #include "integration/rig.hpp"
 #include "pulld/base/limits.hpp"
 #include "support/catch.hpp"
@@ -130,24 +131,46 @@ TEST_CASE("pulld refuses to be its own upstream, by any name") {
   CHECK(fs::is_empty(dir / "run"));
 }
 
-TEST_CASE("past the limit a connection is refused, until another closes") {
+void raise_descriptor_limit() {
   rlimit files{};
   REQUIRE(::getrlimit(RLIMIT_NOFILE, &files) == 0);
   files.rlim_cur = files.rlim_max;
   REQUIRE(::setrlimit(RLIMIT_NOFILE, &files) == 0);
+}
+
+TEST_CASE("connections that never make a call cannot lock a client out") {
+  const std::string said = GENERATE("", "PRI", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+  CAPTURE(said);
+  raise_descriptor_limit();
+  Rig rig;
+  const Call pull = rig.enqueue({.image = "app"});
+
+  std::vector<Descriptor> silent;
+  while (silent.size() < limits::connections) {
+    const Descriptor& connection = silent.emplace_back(connect_unix(rig.pulld.socket()));
+    REQUIRE((admitted(connection) && send_all(connection, said)));
+  }
+
+  CHECK(run(rig.pulld.ctl({"status"})).status == 0);
+  receive_all(silent.front());
+  CHECK_FALSE(send_all(silent.front(), "x"));
+  CHECK(rig.pulld.metric("pulld_connections_refused_total") >= 2);
+  // The oldest connection of all is in use, so it stays.
+  rig.runtime.let_pulls_succeed();
+  CHECK(pull.wait().ok());
+}
+
+TEST_CASE("past the limit a connection is refused, until another closes") {
+  raise_descriptor_limit();
   Rig rig;
   REQUIRE(rig.pulld.client().call(image_method("ImageFsInfo")).ok());
 
   std::vector<Descriptor> held;
-  // The fixture's own probe of the socket may not have closed yet.
-  wait_for("the limit", [&] {
-    while (held.size() + 1 < limits::connections) {
-      Descriptor connection = connect_unix(rig.pulld.socket());
-      if (!admitted(connection)) return false;
-      held.push_back(std::move(connection));
-    }
-    return true;
-  });
+  while (held.size() + 1 < limits::connections) {
+    const Descriptor& connection = held.emplace_back(connect_unix(rig.pulld.socket()));
+    REQUIRE(send_all(connection, raw_call(image_method("ListImages"))));
+  }
+  rig.runtime.await_call(image_method("ListImages"), held.size());
 
   CHECK_FALSE(admitted(connect_unix(rig.pulld.socket())));
   rig.pulld.wait_for_log("too many are open");

@@ -7,6 +7,7 @@
 #include <array>
 #include <thread>
 
+#include "integration/raw_call.hpp"
 #include "integration/rig.hpp"
 #include "support/catch.hpp"
 #include "support/net.hpp"
@@ -101,6 +102,32 @@ TEST_CASE("a reload applies a new limit and disturbs no pull") {
   rig.pulld.wait_for_log(R"("reloaded")");
 }
 
+TEST_CASE("a burst of SIGHUPs is merged into a few reloads, and the last one is not lost") {
+  std::string slow_to_read = "pinnedImages:\n";
+  for (int i = 0; i < 5'000; ++i) slow_to_read += "  - registry.test/" + std::to_string(i) + "/*\n";
+  Rig rig{slow_to_read};
+  constexpr int signals = 300;
+  for (int i = 0; i < signals; ++i) {
+    rig.pulld.process().signal(SIGHUP);
+    // The kernel itself merges a signal with one that is still pending.
+    wait_for("the signal's delivery", [&] {
+      const Path status = "/proc/" + std::to_string(rig.pulld.process().pid()) + "/status";
+      return contains("ShdPnd:\t0000000000000000").match(read_file(status));
+    });
+  }
+  rig.pulld.write_config("maxSlowPulls: 7");
+  rig.pulld.process().signal(SIGHUP);
+
+  CHECK(eventually([&] { return contains("maxSlowPulls: 7").match(settings_in_force(rig)); }));
+  REQUIRE(rig.pulld.stop() == 0);
+  const std::string log = rig.pulld.log();
+  int reloads = 0;
+  for (auto at = log.find("reloaded"); at != std::string::npos; at = log.find("reloaded", at + 1)) {
+    ++reloads;
+  }
+  CHECK(reloads < signals / 2);
+}
+
 TEST_CASE("a broken file changes nothing, and shows in the log, a metric and the status line") {
   const Unit unit;
   Rig rig{"maxSlowPulls: 7", unit.environment()};
@@ -152,7 +179,9 @@ TEST_CASE("under the unit, a start with a broken file serves with the last good 
   CHECK(rig.pulld.metric("pulld_config_using_last_good") == 1);
   rig.reload("maxSlowPulls: 8");
   CHECK(rig.pulld.metric("pulld_config_using_last_good") == 0);
-  CHECK_THAT(read_file(unit.state() / "last-good-config.yaml"), contains("maxSlowPulls: 8"));
+  CHECK(eventually([&] {
+    return contains("maxSlowPulls: 8").match(read_file(unit.state() / "last-good-config.yaml"));
+  }));
 }
 
 TEST_CASE("started by hand, or without a good configuration, a broken file is fatal") {
@@ -222,9 +251,10 @@ TEST_CASE("SIGTERM and SIGINT answer every caller and end pulld, although the ru
   const Call running = rig.enqueue({.image = "running"});
   const Call queued = rig.enqueue({.image = "queued"});
   const RuntimeCallPtr download = rig.runtime.await_pull("running");
-  rig.runtime.hold(image_method("ListImages"));
-  const Call hanging = rig.pulld.client().start(image_method("ListImages"));
-  rig.runtime.await_call(image_method("ListImages"));
+  const std::string method = image_method(GENERATE("ListImages", "StreamImages"));
+  rig.runtime.hold(method);
+  const Call hanging = rig.pulld.client().start(method);
+  rig.runtime.await_call(method);
   const Descriptor mute_client = connect_unix(rig.pulld.socket());
   const Descriptor mute_scraper = connect_tcp(rig.pulld.metrics_port());
 
@@ -236,42 +266,14 @@ TEST_CASE("SIGTERM and SIGINT answer every caller and end pulld, although the ru
   }
   CHECK(hanging.wait().code == Code::unavailable);
   CHECK(eventually([&] { return !download->open(); }));
-}
-
-std::string big_endian(std::uint32_t number, int bytes) {
-  std::string text;
-  while (bytes-- > 0) text += static_cast<char>(number >> (8 * bytes));
-  return text;
-}
-
-// The HTTP/2 of a client that makes a call and offers to take a reply of any size.
-std::string greedy_call(const std::string& method) {
-  const auto frame = [](char type, char flags, std::uint32_t stream, const std::string& payload) {
-    return big_endian(static_cast<std::uint32_t>(payload.size()), 3) + type + flags +
-           big_endian(stream, 4) + payload;
-  };
-  const auto header = [](const std::string& name, const std::string& value) {
-    return std::string{'\0', static_cast<char>(name.size())} + name +
-           static_cast<char>(value.size()) + value;
-  };
-  enum : char { data = 0, headers = 1, settings = 4, window_update = 8 };
-  enum : char { end_stream = 1, end_headers = 4 };
-  const std::string window = big_endian(1U << 30, 4);
-  const std::string initial_window_size = big_endian(4, 2);
-  return "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(settings, 0, 0, initial_window_size + window) +
-         frame(window_update, 0, 0, window) +
-         frame(headers, end_headers, 1,
-               header(":method", "POST") + header(":scheme", "http") + header(":path", method) +
-                   header(":authority", "localhost") + header("te", "trailers") +
-                   header("content-type", "application/grpc")) +
-         frame(data, end_stream, 1, std::string(5, '\0'));
+  CHECK_THAT(rig.pulld.log(), !contains("stopped without waiting"));
 }
 
 TEST_CASE("a client that froze in the middle of a reply does not keep pulld from stopping") {
   Rig rig;
   rig.runtime.always(image_method("ListImages"), success(std::string(8 * mebibyte, 'x')));
   const Descriptor frozen = connect_unix(rig.pulld.socket());
-  REQUIRE(send_all(frozen, greedy_call(image_method("ListImages"))));
+  REQUIRE(send_all(frozen, raw_call(image_method("ListImages"))));
   wait_for("the reply to begin", [&] {
     int unread = 0;
     checked(::ioctl(frozen.get(), FIONREAD, &unread), "ioctl");

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "pulld/rpc/loop.hpp"
+#include "pulld/rpc/poller.hpp"
 #include "pulld/rpc/reply.hpp"
 
 namespace grpc {
@@ -38,11 +38,11 @@ class OutgoingStream {
   virtual void cancel() = 0;
 };
 
-// A client connection to a unix socket, for use on the loop's thread. Calls do not wait for a
-// server that is not there: they fail with Status::disconnected.
+// A client connection to a unix socket. Calls do not wait for a server that is not there: they
+// fail with Status::disconnected.
 class Channel {
  public:
-  explicit Channel(Loop& loop);
+  explicit Channel(Poller& poller);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
@@ -56,7 +56,7 @@ class Channel {
   std::shared_ptr<OutgoingStream> open(const CallOptions& options);
 
  private:
-  Queue& queue_;
+  Completions& completions_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

@@ -5,13 +5,14 @@
 #include <optional>
 #include <string>
 
-#include "pulld/rpc/loop.hpp"
+#include "pulld/base/units.hpp"
+#include "pulld/rpc/poller.hpp"
 #include "pulld/rpc/reply.hpp"
 
 namespace pulld::rpc {
 
-// A call that a client made, for use on the loop's thread. At most one read and one write may be
-// outstanding. Once the call is over, operations do nothing and do not call back.
+// A call that a client made. At most one read and one write may be outstanding. Once the call is
+// over, operations do nothing and do not call back.
 class IncomingCall {
  public:
   virtual ~IncomingCall() = default;
@@ -19,6 +20,8 @@ class IncomingCall {
   [[nodiscard]] virtual const std::string& method() const = 0;
   [[nodiscard]] virtual const Headers& headers() const = 0;
   [[nodiscard]] virtual Deadline deadline() const = 0;
+  // The descriptor that Server::adopt was given.
+  [[nodiscard]] virtual int connection() const = 0;
 
   // Runs if the client hangs up, or its deadline passes, before the call is finished.
   virtual void on_cancel(std::function<void()> cancelled) = 0;
@@ -30,25 +33,26 @@ class IncomingCall {
   virtual void respond(const Reply& reply) = 0;
 };
 
-// Serves every method on the connections that it is given. A loop can have one server.
+// Serves every method on the connections that it is given. A poller can have one server.
 class Server {
  public:
   using Handler = std::function<void(const std::shared_ptr<IncomingCall>&)>;
 
-  // The handler runs on the loop's thread.
-  Server(Loop& loop, Handler handler);
+  Server(Poller& poller, Handler handler);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
-  // Stops the loop.
+  // If a connection was ever adopted, shut_down() must have finished.
   ~Server();
 
-  // Takes over an accepted connection. From the thread that stops the loop.
+  // Takes over an accepted connection.
   void adopt(int descriptor);
+  // Takes no more calls, gives the open ones `grace` to end, and cancels the rest. Calls back when
+  // every call and connection is over; the io_context must run until then.
+  void shut_down(Duration grace, std::function<void()> done);
 
  private:
   class Impl;
-  Loop& loop_;
-  std::unique_ptr<Impl> impl_;
+  std::shared_ptr<Impl> impl_;
 };
 
 }  // namespace pulld::rpc

@@ -16,7 +16,7 @@ namespace pulld::config {
 struct Settings;
 }
 namespace pulld::rpc {
-class Loop;
+class Poller;
 }
 namespace pulld::telemetry {
 class Telemetry;
@@ -24,7 +24,7 @@ class Telemetry;
 
 namespace pulld::runtime {
 
-struct Upstream;
+class Upstream;
 
 // While the runtime is away, all but `state.reachable` describe the last one seen.
 struct Backend {
@@ -54,17 +54,15 @@ class Runtime {
   using AttemptDone = std::function<void(rpc::Reply, const scheduler::AttemptResult&)>;
   using Inspected = std::function<void(const std::vector<scheduler::Progress>&, double pressure)>;
 
-  Runtime(boost::asio::io_context& io, rpc::Loop& loop, telemetry::Telemetry& telemetry,
+  Runtime(boost::asio::io_context& io, rpc::Poller& poller, telemetry::Telemetry& telemetry,
           const config::Settings& settings, std::string pressure_file = "/proc/pressure/io");
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
-  // Stops the loop.
   ~Runtime();
 
   // Connects, and keeps reconnecting. The engine calls this.
   void start(std::function<void()> backend_changed);
   [[nodiscard]] const Backend& backend() const;
-  // For the gRPC loop's thread only.
   Upstream& upstream();
 
   // None of the following may come before the runtime was first reachable.

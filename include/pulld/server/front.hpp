@@ -5,7 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "pulld/config/settings.hpp"
+#include "pulld/base/files.hpp"
+#include "pulld/base/units.hpp"
 #include "pulld/engine/engine.hpp"
 #include "pulld/rpc/reply.hpp"
 #include "pulld/runtime/runtime.hpp"
@@ -15,29 +16,30 @@ namespace pulld::server {
 // Runs if the client hangs up before it has its reply. May be empty.
 using OnHangUp = std::function<void()>;
 
-// Serves one unary call, on the Asio thread. It responds once, at once or later, on that thread;
-// responding after a hang-up is harmless.
+// Serves one unary call. It responds once, at once or later; after a hang-up that is harmless.
 using UnaryHandler = std::function<OnHangUp(std::string request, rpc::Respond respond)>;
 
 // By gRPC path, such as "/pulld.admin.v1.Admin/Status".
 using Methods = std::map<std::string, UnaryHandler>;
 
 // What pulld's socket serves: PullImage goes to the engine, the rest of the ImageService passes
-// through to the runtime, and of all other methods only `extra` exist. It belongs to the Asio
-// thread, and the io_context must not run once it is destroyed.
+// through to the runtime, and of all other methods only `extra` exist. The io_context must not
+// run once it is destroyed.
 class Front {
  public:
-  Front(boost::asio::io_context& io, rpc::Loop& loop, runtime::Runtime& runtime,
+  Front(boost::asio::io_context& io, rpc::Poller& poller, runtime::Runtime& runtime,
         engine::Engine& engine, telemetry::Telemetry& telemetry, Methods extra);
   Front(const Front&) = delete;
   Front& operator=(const Front&) = delete;
-  // Stops the loop.
+  // If a connection was ever adopted, shut_down() must have finished.
   ~Front();
 
-  // Takes over an accepted connection, and closes it when the client has gone.
-  void adopt(int descriptor);
-  // Takes on the pinned images. It starts with the engine's settings.
-  void reconfigure(const config::Settings& settings);
+  // Takes over an accepted connection, and closes it when the client has gone. At the limit on
+  // connections, the oldest one that has never made a call is closed, or else this one. The result
+  // is false in both cases.
+  bool adopt(Descriptor connection);
+  // Takes no more calls, gives the open ones `grace` to end, and calls back when all are over.
+  void shut_down(Duration grace, std::function<void()> done);
 
  private:
   class Impl;

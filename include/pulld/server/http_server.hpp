@@ -19,6 +19,8 @@ class HttpServer {
   struct Pages {
     std::function<std::string()> metrics;
     std::function<bool()> runtime_reachable;  // Decides /readyz.
+    // Calls back when the two above are up to date about the runtime.
+    std::function<void(std::function<void()>)> refresh;
   };
 
   HttpServer(boost::asio::io_context& loop, Pages pages);

@@ -20,8 +20,9 @@ namespace pulld::server {
 // knows neither socket activation nor peer credentials, and it takes over live sockets.
 class UnixListener {
  public:
-  // Gets each admitted connection, non-blocking.
-  using Adopt = std::function<void(Descriptor)>;
+  // Gets each admitted connection, non-blocking. False means that there were too many, and that
+  // this or another one was closed.
+  using Adopt = std::function<bool(Descriptor)>;
 
   UnixListener(boost::asio::io_context& loop, ListeningSocket socket,
                telemetry::Telemetry& telemetry, Adopt adopt);

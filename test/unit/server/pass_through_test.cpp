@@ -1,6 +1,7 @@
 #include <string>
 #include <variant>
 
+#include "pulld/base/limits.hpp"
 #include "pulld/runtime/methods.hpp"
 #include "server/pinning.hpp"
 #include "server/trace_headers.hpp"
@@ -66,6 +67,41 @@ TEST_CASE("a reply with nothing to mark keeps its very bytes") {
   CHECK(after(pinning("nginx"), methods::image_status, "").empty());
   const std::string already = field(1, nginx + wire::integer_field(pinned_field, 1));
   CHECK(after(pinning("nginx"), methods::image_status, already) == already);
+}
+
+// Fills the reply up with an unknown field, until it is `room` bytes short of the limit.
+std::string nearly_full(const std::string& reply, std::size_t room) {
+  constexpr std::size_t tag_and_length = 6;
+  const std::size_t size = limits::message_bytes - room;
+  std::string full = reply + field(70, std::string(size - reply.size() - tag_and_length, 'x'));
+  REQUIRE(full.size() == size);
+  return full;
+}
+
+TEST_CASE("pinning marks only as many images as fit into the largest message") {
+  const auto method = GENERATE(methods::list_images, methods::stream_images, methods::image_status);
+  const std::size_t room = GENERATE(0, 1, 2, 3, 4);
+  const std::string one = field(1, nginx);
+  const std::string images = method == methods::image_status ? one : one + one;
+  const std::string reply = after(pinning("nginx"), method, nearly_full(images, room));
+
+  CHECK(reply.size() <= limits::message_bytes);
+  const auto marked = wire::all(reply, 1);
+  for (std::size_t i = 0; i < marked.size(); ++i) {
+    CHECK(wire::get_integer(marked[i], pinned_field) == (room >= 2 * (i + 1) ? 1 : 0));
+  }
+}
+
+TEST_CASE("a mark that makes an image's length take one more byte needs room for that too") {
+  const std::string image = nginx + field(98, std::string(127 - nginx.size() - 3, 'x'));
+  REQUIRE(image.size() == 127);
+  const auto marked_with = [&](std::size_t room) {
+    const std::string reply =
+        after(pinning("nginx"), methods::list_images, nearly_full(field(1, image), room));
+    return wire::get_integer(wire::get(reply, 1), pinned_field) == 1;
+  };
+  CHECK_FALSE(marked_with(2));
+  CHECK(marked_with(3));
 }
 
 TEST_CASE("only well-formed trace headers are passed on") {

@@ -1,4 +1,4 @@
-#include "link.hpp"
+#include "connection.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,10 +20,11 @@ using namespace std::chrono_literals;
 
 constexpr Duration reconnect_delay = 200ms;
 // Longer than the channel's handshake may take, so that a time-out means a connected, slow runtime.
-constexpr Duration cri_patience = 4s;
-constexpr Duration containerd_patience = 2s;
+constexpr Duration cri_timeout = 4s;
+constexpr Duration containerd_timeout = 2s;
 constexpr Duration ask_again_delay = 5s;
-constexpr Duration hang_patience = 5s;
+// Shorter than the time that pullctl and the usual scrapers wait for pulld.
+constexpr Duration health_timeout = 3s;
 
 std::vector<std::string> candidates(const config::Settings& settings) {
   if (settings.runtime_socket) return {*settings.runtime_socket};
@@ -43,9 +44,16 @@ std::string mount_point(const std::string& reply) {
   return response.image_filesystems(0).fs_id().mountpoint();
 }
 
+// The runtime was too slow or too busy, so the reply says nothing about what it can do.
+bool is_unanswered(const rpc::Status& status) {
+  return status.code == rpc::Code::deadline_exceeded || status.code == rpc::Code::unavailable ||
+         status.code == rpc::Code::resource_exhausted || status.code == rpc::Code::cancelled;
+}
+
 }  // namespace
 
-Link::Link(boost::asio::io_context& io, Client& client, const config::Settings& settings)
+Connection::Connection(boost::asio::io_context& io, Client& client,
+                       const config::Settings& settings)
     : client_{client},
       timer_{io},
       sockets_{candidates(settings)},
@@ -53,38 +61,42 @@ Link::Link(boost::asio::io_context& io, Client& client, const config::Settings& 
       wants_progress_{settings.progress_source == config::ProgressSource::automatic},
       backend_{.socket = sockets_.front()} {}
 
-void Link::start(std::function<void()> changed) {
+void Connection::start(std::function<void()> changed) {
   changed_ = std::move(changed);
-  client_.on_timeout([this] { check_for_hang(); });
+  client_.on_timeout([this] { check_health(); });
   connect();
 }
 
-void Link::lose(std::uint64_t epoch, const std::string& reason) {
+void Connection::lose(std::uint64_t epoch, const std::string& reason) {
   if (epoch != epoch_) return;
   ++epoch_;
   backend_.state.hung = false;
-  client_.set_serving(false, backend_.socket);
   timer_.after(reconnect_delay, [this] { connect(); });
   if (!std::exchange(outage_logged_, true)) {
     log::warning("waiting for the runtime", {{"socket", backend_.socket}, {"reason", reason}});
   }
   if (std::exchange(backend_.state.reachable, false)) changed_();
+  end_health_check();
 }
 
-void Link::connect() {
+rpc::Cancel Connection::when_reachable(std::function<void()> reachable) {
+  awaiting_runtime_.emplace(++waits_begun_, std::move(reachable));
+  return [this, number = waits_begun_] { awaiting_runtime_.erase(number); };
+}
+
+void Connection::connect() {
   const auto socket = choose_socket();
   if (!socket) {
     return lose(epoch_, same_file(backend_.socket, own_socket_) ? "that is pulld's own socket"
                                                                 : "no such socket");
   }
   backend_.socket = *socket;
-  client_.set_serving(false, *socket);
-  client_.connect(*socket);
+  channel().connect(*socket);
   ask_cri();
 }
 
 // Takes turns among those that exist, since one may be left over from a runtime that is gone.
-std::optional<std::string> Link::choose_socket() {
+std::optional<std::string> Connection::choose_socket() {
   for (std::size_t tried = 0; tried < sockets_.size(); ++tried) {
     const std::string& socket = sockets_[next_socket_++ % sockets_.size()];
     if (access(socket.c_str(), F_OK) == 0 && !same_file(socket, own_socket_)) return socket;
@@ -92,88 +104,109 @@ std::optional<std::string> Link::choose_socket() {
   return std::nullopt;
 }
 
-void Link::ask_cri() {
+// A probe starts from what is known of the runtime at this socket, and only an answer changes that.
+void Connection::ask_cri() {
   auto answered = [this, epoch = epoch_](const rpc::Reply& reply) {
-    Probe probe{.epoch = epoch, .found = {.state = {.reachable = true}, .socket = backend_.socket}};
+    Probe probe{.epoch = epoch, .found = backend_};
+    if (backend_.socket != known_socket_) probe.found = {.socket = backend_.socket};
     if (!may_go_on(probe, reply.status)) return;
     // Docker's containerd has CRI switched off, and may run beside the node's own runtime.
     if (reply.status.code == rpc::Code::unimplemented && sockets_.size() > 1) {
       return lose(epoch, "it does not serve CRI");
     }
     if (!backend_.state.reachable) {
-      client_.when_lost([this, epoch] { lose(epoch, "the connection was closed"); });
+      channel().when_lost([this, epoch] { lose(epoch, "the connection was closed"); });
     }
-    probe.found.image_filesystem = mount_point(reply.body);
+    if (!is_unanswered(reply.status)) probe.found.image_filesystem = mount_point(reply.body);
     ask_version(std::move(probe));
   };
-  client_.call({.method = std::string{methods::image_fs_info}, .deadline = within(cri_patience)},
+  client_.call({.method = std::string{methods::image_fs_info}, .deadline = within(cri_timeout)},
                std::string{}, std::move(answered));
 }
 
-void Link::ask_version(Probe probe) {
+void Connection::ask_version(Probe probe) {
   auto answered = [this, probe = std::move(probe)](const rpc::Status& status,
                                                    std::string version) mutable {
     if (!may_go_on(probe, status)) return;
+    if (is_unanswered(status)) return ask_leases(std::move(probe));
     probe.found.is_containerd = status.ok();
     probe.found.state.traits.may_share_permits = status.ok() && may_share_permits(version);
     probe.found.containerd_version = std::move(version);
     ask_leases(std::move(probe));
   };
-  containerd_.version(within(containerd_patience), std::move(answered));
+  containerd_.version(within(containerd_timeout), std::move(answered));
 }
 
-void Link::ask_leases(Probe probe) {
+void Connection::ask_leases(Probe probe) {
   auto answered = [this, probe = std::move(probe)](const rpc::Status& status,
                                                    const std::vector<std::string>&) mutable {
     if (!may_go_on(probe, status)) return;
+    if (is_unanswered(status)) return publish(std::move(probe));
     probe.found.has_leases = status.ok();
     probe.found.state.traits.shows_progress = status.ok() && wants_progress_;
     probe.found.state.traits.can_resume = probe.found.state.traits.shows_progress;
     publish(std::move(probe));
   };
-  containerd_.list_leases(within(containerd_patience), std::move(answered));
+  containerd_.list_leases(within(containerd_timeout), std::move(answered));
 }
 
-bool Link::may_go_on(Probe& probe, const rpc::Status& status) {
+bool Connection::may_go_on(Probe& probe, const rpc::Status& status) {
   if (is_away(status)) lose(probe.epoch, status.message);
-  probe.timed_out = probe.timed_out || status.code == rpc::Code::deadline_exceeded;
+  probe.incomplete = probe.incomplete || is_unanswered(status);
   return probe.epoch == epoch_;
 }
 
 // A slow runtime is used for what it is known to do, and asked again about the rest.
-void Link::publish(Probe probe) {
+void Connection::publish(Probe probe) {
+  probe.found.state.reachable = true;
   probe.found.state.hung = backend_.state.hung;
-  if (probe.timed_out) timer_.after(ask_again_delay, [this] { ask_cri(); });
+  if (probe.incomplete) timer_.after(ask_again_delay, [this] { ask_cri(); });
   if (probe.found == backend_) return;
   backend_ = probe.found;
+  known_socket_ = backend_.socket;
   outage_logged_ = false;
   next_socket_ = 0;
   log::Fields fields{{"socket", backend_.socket},
                      {"progress", backend_.state.traits.shows_progress}};
   if (backend_.is_containerd) fields.emplace_back("containerd", backend_.containerd_version);
   log::info("connected to the runtime", fields);
-  client_.set_serving(true, backend_.socket);
   changed_();
+  if (probe.incomplete) check_health();
+  for (const auto& [number, reachable] : std::exchange(awaiting_runtime_, {})) reachable();
 }
 
 // Asks the cheapest question there is. Any answer will do, even that it is not implemented.
-void Link::check_for_hang() {
-  if (!backend_.state.reachable || std::exchange(checking_for_hang_, true)) return;
+void Connection::check_health() {
+  if (!backend_.state.reachable || std::exchange(checking_health_, true)) return;
   auto answered = [this, epoch = epoch_](const rpc::Status& status, const std::string&) {
-    checking_for_hang_ = false;
-    if (is_away(status)) return lose(epoch, status.message);
+    if (is_away(status)) lose(epoch, status.message);
     if (epoch != epoch_) return;
-    const bool hung = status.code == rpc::Code::deadline_exceeded;
-    if (hung) check_for_hang();
-    if (std::exchange(backend_.state.hung, hung) == hung) return;
-    if (hung) {
-      log::warning("the runtime does not answer", {{"socket", backend_.socket}});
-    } else {
-      log::info("the runtime answers again", {{"socket", backend_.socket}});
-    }
-    changed_();
+    set_hung(status.code == rpc::Code::deadline_exceeded);
+    end_health_check();
+    if (backend_.state.hung) check_health();
   };
-  containerd_.version(within(hang_patience), std::move(answered));
+  containerd_.version(within(health_timeout), std::move(answered));
+}
+
+void Connection::after_health_check(std::function<void()> checked) {
+  if (!backend_.answers()) return checked();
+  awaiting_health_check_.push_back(std::move(checked));
+  check_health();
+}
+
+void Connection::set_hung(bool hung) {
+  if (std::exchange(backend_.state.hung, hung) == hung) return;
+  if (hung) {
+    log::warning("the runtime does not answer", {{"socket", backend_.socket}});
+  } else {
+    log::info("the runtime answers again", {{"socket", backend_.socket}});
+  }
+  changed_();
+}
+
+void Connection::end_health_check() {
+  checking_health_ = false;
+  for (const auto& checked : std::exchange(awaiting_health_check_, {})) checked();
 }
 
 }  // namespace pulld::runtime

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,30 +11,31 @@
 #include "containerd.hpp"
 #include "pulld/runtime/runtime.hpp"
 #include "pulld/runtime/timer.hpp"
+#include "pulld/runtime/upstream.hpp"
 
 namespace pulld::runtime {
 
 // Finds the runtime, learns what it can do, notices when it goes or hangs, and finds it again.
-class Link {
+class Connection final : public Upstream {
  public:
-  Link(boost::asio::io_context& io, Client& client, const config::Settings& settings);
+  Connection(boost::asio::io_context& io, Client& client, const config::Settings& settings);
 
   void start(std::function<void()> changed);
-  [[nodiscard]] const Backend& backend() const { return backend_; }
 
-  // Changes whenever the connection is given up.
-  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
-  // Gives up the connection of that epoch, if it is still in use.
-  void lose(std::uint64_t epoch, const std::string& reason);
-  // Any call that times out leads here.
-  void check_for_hang();
+  [[nodiscard]] const Backend& backend() const override { return backend_; }
+  rpc::Channel& channel() override { return client_.channel(); }
+  rpc::Cancel when_reachable(std::function<void()> reachable) override;
+  [[nodiscard]] std::uint64_t epoch() const override { return epoch_; }
+  void lose(std::uint64_t epoch, const std::string& reason) override;
+  void check_health() override;
+  void after_health_check(std::function<void()> checked) override;
 
  private:
   // What has been learnt of the runtime so far.
   struct Probe {
     std::uint64_t epoch;
     Backend found;
-    bool timed_out = false;  // Some question is still open.
+    bool incomplete = false;  // Some question got no answer.
   };
 
   void connect();
@@ -43,6 +45,8 @@ class Link {
   void ask_leases(Probe probe);
   [[nodiscard]] bool may_go_on(Probe& probe, const rpc::Status& status);
   void publish(Probe probe);
+  void set_hung(bool hung);
+  void end_health_check();
 
   Client& client_;
   Containerd containerd_{client_};
@@ -53,9 +57,13 @@ class Link {
   bool wants_progress_;
   std::function<void()> changed_;
   Backend backend_;
+  std::string known_socket_;  // Of the runtime that backend_ describes.
   std::uint64_t epoch_ = 0;
   bool outage_logged_ = false;
-  bool checking_for_hang_ = false;
+  std::map<std::uint64_t, std::function<void()>> awaiting_runtime_;  // In order of arrival.
+  std::uint64_t waits_begun_ = 0;
+  bool checking_health_ = false;
+  std::vector<std::function<void()>> awaiting_health_check_;
 };
 
 }  // namespace pulld::runtime

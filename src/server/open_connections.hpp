@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+
+namespace pulld::server {
+
+// The connections that gRPC serves, by descriptor. gRPC closes one without telling anybody, so a
+// connection counts as open for as long as its descriptor names the same socket.
+class OpenConnections {
+ public:
+  void add(int descriptor);
+  // A call has arrived on it.
+  void mark_used(int descriptor);
+
+  [[nodiscard]] bool at_limit();
+  // Closes the oldest connection that has never made a call. False if there is none.
+  bool close_oldest_unused();
+
+ private:
+  struct Connection {
+    ino_t inode = 0;
+    std::uint64_t number = 0;  // In order of arrival.
+    bool used = false;
+  };
+
+  std::map<int, Connection> connections_;
+  std::uint64_t added_ = 0;
+};
+
+}  // namespace pulld::server
