@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS checks/*.cpp model/*.cpp scenarios/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cases/*.cpp checks/*.cpp model/*.cpp scenarios/*.cpp)
 add_library(pulld_simulation STATIC ${sources})
 target_include_directories(pulld_simulation PUBLIC ..)
 target_link_libraries(pulld_simulation PUBLIC pulld_scheduler PRIVATE pulld_warnings Boost::headers)

@@ -19,9 +19,8 @@ std::uint64_t from_environment(const char* name, std::uint64_t fallback) {
   return value == nullptr ? fallback : std::stoull(value);
 }
 
-// A family whose seeds take longer runs one in `divisor` of them.
-void check_promises(std::string_view name, std::uint64_t divisor) {
-  const auto seeds = std::max<std::uint64_t>(1, from_environment("PULLD_SEEDS", 10'000) / divisor);
+void check_promises(std::string_view name) {
+  const auto seeds = family(name).share_of(from_environment("PULLD_SEEDS", 10'000));
   const Score scored = score(family(name), from_environment("PULLD_FIRST_SEED", 0), seeds);
   INFO(describe(scored) << "replay with: simulate " << name << " SEED");
   CHECK(scored.broken.empty());
@@ -59,15 +58,15 @@ Hooks changing(Change change) {
 }  // namespace
 
 TEST_CASE("the promises hold under random limits and faults") {
-  check_promises("trouble", 1);
+  check_promises("trouble");
 }
 
 TEST_CASE("promise 8: on unruly registries pulld is never worse than the runtime alone") {
-  check_promises("unruly", 1);
+  check_promises("unruly");
 }
 
 TEST_CASE("promise 10: no flood starves another namespace or a critical pull") {
-  check_promises("flood", 10);
+  check_promises("flood");
 }
 
 TEST_CASE("the promises hold on the rare seeds that once broke one") {
@@ -134,6 +133,20 @@ TEST_CASE("the simulation catches a scheduler that does harm") {
   failing.images[0].rejection->times = 2;
   CHECK(
       verdict_on(simulate_alone(failing)).contains("an image that came alone did not with pulld"));
+}
+
+// Otherwise a seed could break the promise by luck, whatever the scheduler did.
+TEST_CASE("a proxy that only delays each call for a moment keeps promise 8") {
+  const std::string name = GENERATE("unruly", "workload", "workload-2.1");
+  for (std::uint64_t seed = 0; seed < from_environment("PULLD_SEEDS", 10'000) / 5; ++seed) {
+    const Scenario scenario = family(name).make(seed);
+    Scenario delayed = scenario;
+    delayed.costs.overhead += 0.01;
+    for (Pod& pod : delayed.pods) pod.at += 0.05;
+    CAPTURE(name, seed);
+    CHECK(compare_with_runtime_alone(scenario, simulate_alone(scenario), simulate_alone(delayed))
+              .broken == std::set<std::string>{});
+  }
 }
 
 TEST_CASE("the simulation catches a scheduler that lets a flood win") {

@@ -1,6 +1,8 @@
 #include "simulation/checks/fairness.hpp"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace pulld::simulation {
 namespace {
@@ -17,13 +19,23 @@ double weight_of(scheduler::Priority priority) {
   return priority == scheduler::Priority::normal ? 1 : 1.0 / 16;
 }
 
+// Each pair of a namespace and a priority has a share.
+double share_of(const Scenario& scenario, const Pod& pod) {
+  std::set<std::pair<std::string, scheduler::Priority>> seen;
+  double weights = 0;
+  for (const Pod& each : scenario.pods) {
+    if (seen.emplace(each.pod_namespace, each.priority).second) weights += weight_of(each.priority);
+  }
+  return weight_of(pod.priority) / weights;
+}
+
 }  // namespace
 
 // The pod needs tokens, then a slot for its round trips, then the link, and gets its share of each.
-double fair_wait(const Scenario& scenario, const Pod& pod, scheduler::Priority rival) {
+double fair_wait(const Scenario& scenario, const Pod& pod) {
   const Image& image = scenario.images[pod.images.front()];
   const Remote& remote = scenario.registries[image.registry];
-  const double share = weight_of(pod.priority) / (weight_of(pod.priority) + weight_of(rival));
+  const double share = share_of(scenario, pod);
   const double for_tokens = scenario.policy.rate.qps > 0 ? attempts / scenario.policy.rate.qps : 0;
   const double round_trips =
       static_cast<double>(3 + image.layers.size()) * (remote.latency + scenario.costs.overhead);

@@ -4,8 +4,8 @@
 
 namespace pulld::simulation {
 
-// Promise 10. The longest that this pod may wait for its one image, however much another namespace
-// asks for at that priority.
-double fair_wait(const Scenario& scenario, const Pod& pod, scheduler::Priority rival);
+// Promise 10. The longest that this pod may wait for its one image, however much the
+// scenario's other namespaces and priorities ask for.
+double fair_wait(const Scenario& scenario, const Pod& pod);
 
 }  // namespace pulld::simulation

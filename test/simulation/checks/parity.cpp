@@ -45,6 +45,31 @@ double requests_for_one_pull(const Image& image) {
   return static_cast<double>(3 + image.layers.size());
 }
 
+bool are_peers(const std::vector<Pod>& pods) {
+  return std::ranges::all_of(pods, [&first = pods.front()](const Pod& pod) {
+    return pod.pod_namespace == first.pod_namespace && pod.priority == first.priority;
+  });
+}
+
+// Auto's ceiling counts as no limit if the runtime alone never had more pulls at once.
+bool has_slots_for_all(const Scenario& scenario, const Result& alone) {
+  const auto slots = scenario.policy.max_parallel;
+  if (!slots || std::ssize(scenario.pods) <= *slots) return true;
+  const auto fits = [&](const Call& call) {
+    const auto open = [&](const Call& other) {
+      return Period{other.asked, other.ended}.covers(call.asked);
+    };
+    return std::ranges::count_if(alone.calls, open) <= *slots;
+  };
+  return scenario.policy.adaptive && std::ranges::all_of(alone.calls, fits);
+}
+
+// The most that any pod can have waited for tokens. The bound on requests limits the attempts.
+double time_for_tokens(scheduler::RateLimit rate, const Result& ours) {
+  if (rate.qps == 0) return 0;
+  return std::max(0.0, ours.count<scheduler::event::Started>() - rate.burst) / rate.qps;
+}
+
 // What became of one image, over all the pods that want it.
 struct Fate {
   bool came_alone = false;
@@ -70,12 +95,17 @@ class Comparison {
   const Scenario& scenario_;
   const Result& alone_;
   const Result& ours_;
+  bool compares_time_;
   std::vector<Fate> fates_;
   Parity parity_;
 };
 
 Comparison::Comparison(const Scenario& scenario, const Result& alone, const Result& ours)
-    : scenario_{scenario}, alone_{alone}, ours_{ours}, fates_(scenario.images.size()) {
+    : scenario_{scenario},
+      alone_{alone},
+      ours_{ours},
+      compares_time_{are_peers(scenario.pods) && has_slots_for_all(scenario, alone)},
+      fates_(scenario.images.size()) {
   for (const Call& call : ours.calls) fates_[call.image].came_with_pulld |= call.succeeded();
   for (const Call& call : alone.calls) {
     fates_[call.image].came_alone |= call.succeeded();
@@ -90,8 +120,8 @@ Comparison::Comparison(const Scenario& scenario, const Result& alone, const Resu
 }
 
 // Alone, an image that fails or hangs leaves the link to the others. With pulld it may be cured,
-// and then takes its share, as it would have from a sound registry. So does the new image behind a
-// tag that moved. The others may wait for as long as those bytes take.
+// and then takes its share, as it would have from a healthy registry. So does the new image behind
+// a tag that moved. The others may wait for as long as those bytes take.
 double Comparison::link_time_of_gains() const {
   double seconds = 0;
   for (std::size_t i = 0; i < fates_.size(); ++i) {
@@ -131,7 +161,7 @@ bool Comparison::fails_before_any_byte(const Image& image) const {
 }
 
 void Comparison::judge_time(std::size_t pod, double alone, double ours, double excused) {
-  if (!scenario_.policy.adaptive && scenario_.policy.max_parallel) return;
+  if (!compares_time_) return;
   const double begun = scenario_.pods[pod].at;
   const double share = (ours - begun) / (time_factor * (alone - begun) + time_slack + excused);
   if (share <= parity_.time) return;
@@ -142,7 +172,7 @@ void Comparison::judge_time(std::size_t pod, double alone, double ours, double e
 void Comparison::judge_pod(std::size_t pod) {
   const std::size_t containers = scenario_.pods[pod].images.size();
   std::vector<std::pair<Tries, Tries>> sides;
-  double excused = link_time_of_gains();
+  double excused = link_time_of_gains() + time_for_tokens(scenario_.policy.rate, ours_);
   bool met_an_error = false;
   for (std::size_t i = 0; i < containers; ++i) {
     const auto& [alone, ours] =

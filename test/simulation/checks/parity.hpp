@@ -18,8 +18,8 @@ struct Parity {
 };
 
 // Compares a run through pulld with one that sent the same pods straight to the runtime, with no
-// limit. The scenario has one namespace, one priority and no rate limit, because waiting for those
-// is not counted. Under a limit on slots, time is not compared for the same reason.
+// limit. Waiting for the operator's limits, a higher priority or another namespace is not counted,
+// so time is compared only where the pods are peers and there are slots for all of them.
 Parity compare_with_runtime_alone(const Scenario& scenario, const Result& alone,
                                   const Result& ours);
 

@@ -162,6 +162,8 @@ void Referee::check_answer(double now, const Answer& answer) {
   const Call& asked = call(answer.caller);
   if (answer.result == PullResult::queue_full) {
     check_queue_full(scenario_.pods[asked.pod]);
+  } else if (answer.result == PullResult::shutdown) {
+    require(now >= scenario_.shutdown_at.value_or(never), "a healthy pull failed");
   } else if (answer.result == PullResult::timeout) {
     require(now - asked.asked >= shortest_timeout_ - 1e-4, "a caller timed out early");
   } else {

@@ -22,22 +22,13 @@ Scenario random_workload_on_containerd_2(std::uint64_t seed) {
   return scenario;
 }
 
-Verdict judge_speed(const Scenario& scenario, const Hooks& hooks) {
-  const Result ours = simulate(scenario, hooks);
-  const Result alone = simulate_alone(scenario);
-  return {.figures = {{"wait / best kubelet", ours.mean_wait() / best_kubelet_wait(scenario)},
-                      {"bytes / alone", ours.bytes_sent() / alone.bytes_sent()},
-                      {"requests / alone", ours.requests() / alone.requests()}}};
-}
-
 Verdict judge_by_referee(const Scenario& scenario, const Hooks& hooks) {
   const Result ours = simulate(scenario, hooks);
   const auto starts = static_cast<double>(ours.times<scheduler::event::Started>().size());
   return {.figures = {{"attempts / call", starts / static_cast<double>(ours.calls.size())}}};
 }
 
-Verdict judge_parity(const Scenario& scenario, const Hooks& hooks) {
-  const Result ours = simulate(scenario, hooks);
+Verdict beside_the_runtime_alone(const Scenario& scenario, const Result& ours) {
   const Result alone = simulate_alone(scenario);
   const Parity parity = compare_with_runtime_alone(scenario, alone, ours);
   const auto errors = [](const Result& result) {
@@ -45,17 +36,29 @@ Verdict judge_parity(const Scenario& scenario, const Hooks& hooks) {
   };
   Verdict verdict{
       .figures = {{"bytes / allowed", parity.bytes}, {"requests / allowed", parity.requests}},
-      .broken = parity.broken};
+      .broken = parity.broken,
+      .latest_pod = parity.worst_pod};
   if (parity.time > 0) verdict.figures["time / allowed"] = parity.time;
   if (errors(alone) > 0) verdict.figures["errors / alone"] = errors(ours) / errors(alone);
+  return verdict;
+}
+
+Verdict judge_parity(const Scenario& scenario, const Hooks& hooks) {
+  return beside_the_runtime_alone(scenario, simulate(scenario, hooks));
+}
+
+Verdict judge_speed(const Scenario& scenario, const Hooks& hooks) {
+  const Result ours = simulate(scenario, hooks);
+  Verdict verdict = beside_the_runtime_alone(scenario, ours);
+  verdict.figures[std::string{speed_figure}] = ours.mean_wait() / best_kubelet_wait(scenario);
   return verdict;
 }
 
 Verdict judge_fairness(const Scenario& scenario, const Hooks& hooks) {
   const std::size_t index = scenario.ends_with_pod.value();
   const Pod& pod = scenario.pods[index];
-  const double wait = simulate(scenario, hooks).waits[index].value_or(never);
-  const double share = wait / fair_wait(scenario, pod, scenario.pods.back().priority);
+  const double wait = simulate(scenario, hooks).wait(index);
+  const double share = wait / fair_wait(scenario, pod);
   Verdict verdict{.figures = {{"wait / allowed", share}}};
   if (share > 1) {
     verdict.broken.insert(pod.priority == scheduler::Priority::critical
@@ -73,7 +76,7 @@ const std::array<Family, 5>& families() {
       {"workload-2.1", random_workload_on_containerd_2, judge_speed},
       {"trouble", random_trouble, judge_by_referee},
       {"unruly", random_unruly, judge_parity},
-      {"flood", random_flood, judge_fairness},
+      {"flood", random_flood, judge_fairness, 10},
   }};
   return all;
 }

@@ -16,13 +16,21 @@ namespace pulld::simulation {
 struct Verdict {
   std::map<std::string, double> figures;
   std::set<std::string> broken;
+  std::size_t latest_pod = 0;  // The one behind "time / allowed".
 };
+
+inline constexpr std::string_view speed_figure = "wait / best kubelet";
 
 // A kind of random scenario, and what is asked of pulld in it.
 struct Family {
   std::string_view name;
   Scenario (*make)(std::uint64_t seed);
   Verdict (*judge)(const Scenario& scenario, const Hooks& hooks);
+  std::uint64_t cost = 1;  // One of its seeds takes as long as this many of the others'.
+
+  [[nodiscard]] std::uint64_t share_of(std::uint64_t seeds) const {
+    return (seeds + cost - 1) / cost;
+  }
 };
 
 const std::array<Family, 5>& families();

@@ -109,7 +109,7 @@ void Downloads::reopen(Streams::iterator stream) {
     return;
   }
   stream->response.reset();
-  stream->quiet_until = 0;
+  stream->quiet_until = stream->rate = 0;
   streams_.splice(streams_.end(), streams_, stream);
 }
 

@@ -1,7 +1,5 @@
 #include "simulation/model/engine.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -37,7 +35,8 @@ Engine::Engine(const Scenario& scenario, const Hooks& hooks, Agenda& agenda, Nod
       kubelet_{kubelet},
       scheduler_{tampered(scenario.policy, hooks), scenario.cores, scenario.seed},
       referee_{scenario, kubelet.calls()},
-      dice_{scenario.seed, inspection_stream} {
+      dice_{scenario.seed, inspection_stream},
+      trace_{hooks, agenda, kubelet.calls()} {
   report_runtime();
   const auto report_at = [this](double time) { agenda_.at(time, [this] { report_runtime(); }); };
   for (const Period& outage : scenario.outages) {
@@ -48,7 +47,19 @@ Engine::Engine(const Scenario& scenario, const Hooks& hooks, Agenda& agenda, Nod
     report_at(hang.from + call_timeout);
     report_at(hang.to);
   }
-  if (const auto& reload = scenario.reload) {
+  plan_operator();
+}
+
+void Engine::plan_operator() {
+  if (const auto at = scenario_.shutdown_at) {
+    agenda_.at(*at, [this] { apply(scheduler_.shut_down(now())); });
+  }
+  for (const double at : scenario_.status_at) {
+    agenda_.at(at, [this] {
+      for (PullStatus& pull : scheduler_.status(now())) statuses_.push_back(std::move(pull));
+    });
+  }
+  if (const auto& reload = scenario_.reload) {
     agenda_.at(reload->at, [this, &policy = reload->policy] {
       referee_.reloaded(policy);
       apply(scheduler_.reconfigure(now(), tampered(policy, hooks_)));
@@ -69,12 +80,22 @@ void Engine::report_runtime() {
   const bool hung = std::ranges::any_of(scenario_.hangs, [this](const Period& hang) {
     return Period{hang.from + call_timeout, hang.to}.covers(agenda_.now());
   });
-  apply(scheduler_.set_runtime(
-      now(), {.reachable = !any_covers(scenario_.outages, agenda_.now()),
-              .hung = hung,
-              .traits = {.shows_progress = containerd,
-                         .can_resume = containerd,
-                         .may_share_permits = scenario_.runtime == Runtime::containerd_2}}));
+  const RuntimeState state{
+      .reachable = !any_covers(scenario_.outages, agenda_.now()),
+      .hung = hung,
+      .traits = {.shows_progress = containerd,
+                 .can_resume = containerd,
+                 .may_share_permits = scenario_.runtime == Runtime::containerd_2}};
+  trace_.input(state);
+  apply(scheduler_.set_runtime(now(), state));
+}
+
+// How much longer the runtime stays frozen.
+double Engine::time_in_a_hang() const {
+  for (const Period& hang : scenario_.hangs) {
+    if (hang.covers(agenda_.now())) return hang.to - agenda_.now();
+  }
+  return 0;
 }
 
 void Engine::submit(std::size_t call) {
@@ -109,14 +130,11 @@ void Engine::note_endings(const std::vector<Node::Ending>& endings) {
 void Engine::complete(const Node::Ending& ending) {
   if (unreported_.erase(ending.key) == 0) return;
   const PullId pull{ending.key};
-  if (hooks_.narrate) {
-    hooks_.narrate(agenda_.now(),
-                   fmt::format("#{} the runtime says {}", ending.key, word(ending.outcome)));
-  }
   AttemptResult result{.outcome = ending.outcome,
                        .resolved = ending.resolved && ending.outcome != Outcome::success};
   if (scenario_.runtime != Runtime::without_progress) result.progress = look_at(pull);
   if (result.progress && !result.progress->visible) result.progress.reset();
+  trace_.input(pull, result);
   referee_.ended(pull, ending.outcome);
   apply(scheduler_.complete(now(), pull, result));
 }
@@ -130,9 +148,10 @@ void Engine::wake() {
   apply(scheduler_.advance(now()));
 }
 
-std::vector<Result::TimedEvent> Engine::finish() {
+void Engine::finish(Result& result) {
   referee_.check_nothing_left();
-  return std::move(events_);
+  result.events = std::move(events_);
+  result.statuses = std::move(statuses_);
 }
 
 std::optional<Progress> Engine::look_at(PullId pull) {
@@ -147,18 +166,17 @@ std::optional<Progress> Engine::look_at(PullId pull) {
 void Engine::apply(Effects effects) {
   if (hooks_.effects) hooks_.effects(effects);
   for (const Effect& effect : effects) {
+    trace_.effect(effect);
     referee_.check(agenda_.now(), effect);
     std::visit([this](const auto& one) { carry_out(one); }, effect);
   }
+  trace_.status(scheduler_, now());
 }
 
 void Engine::carry_out(const StartAttempt& start) {
   const Call& call = call_of(start.caller);
   const double expiry =
       scenario_.registries[scenario_.images[call.image].registry].credentials_expire_at;
-  if (hooks_.narrate && start.from_zero) {
-    hooks_.narrate(agenda_.now(), fmt::format("#{} from zero", key_of(start.pull)));
-  }
   node_.start(key_of(start.pull),
               {.image = call.image,
                .leased = scenario_.runtime != Runtime::without_progress,
@@ -174,17 +192,15 @@ void Engine::carry_out(const StopAttempt& stop) {
 // The runtime is read half-way through an inspection, so a late one also brings old figures.
 void Engine::carry_out(const Inspect& round) {
   const Inspections& inspections = scenario_.inspections;
-  double delay = inspections.delay;
+  double delay = inspections.delay + std::min(call_timeout, 2 * time_in_a_hang());
   if (dice_.chance(inspections.late_chance)) delay += dice_.uniform(0, inspections.late_delay);
-  for (const Period& hang : scenario_.hangs) {
-    if (hang.covers(agenda_.now())) delay += std::min(call_timeout, 2 * (hang.to - agenda_.now()));
-  }
   agenda_.after(delay / 2, [this, delay, pulls = round.pulls] {
     std::vector<Progress> seen;
     for (const PullId pull : pulls) {
       if (auto progress = look_at(pull)) seen.push_back(std::move(*progress));
     }
     agenda_.after(delay / 2, [this, seen = std::move(seen)] {
+      trace_.input(seen);
       for (const Progress& progress : seen) referee_.observed(progress);
       const bool pressed = any_covers(scenario_.io_pressure, agenda_.now());
       apply(scheduler_.observe(now(), seen, pressed ? 0.8 : 0));
@@ -193,18 +209,16 @@ void Engine::carry_out(const Inspect& round) {
 }
 
 void Engine::carry_out(const CheckPresence& check) {
-  agenda_.after(scenario_.inspections.delay, [this, check] {
-    apply(scheduler_.report_presence(now(), check.pull, node_.has(call_of(check.caller).image)));
+  const double hang = time_in_a_hang();
+  agenda_.after(scenario_.inspections.delay + std::min(call_timeout, hang), [this, check, hang] {
+    const bool present = hang < call_timeout && node_.has(call_of(check.caller).image);
+    apply(scheduler_.report_presence(now(), check.pull, present));
   });
 }
 
 void Engine::carry_out(const Answer& answer) {
   const bool from_runtime =
       answer.result == PullResult::success || answer.result == PullResult::error;
-  if (hooks_.narrate) {
-    hooks_.narrate(agenda_.now(), fmt::format("#{} answers pod{}: {}", key_of(answer.pull),
-                                              call_of(answer.caller).pod, word(answer.result)));
-  }
   kubelet_.answer(static_cast<std::size_t>(answer.caller), answer.result,
                   from_runtime ? referee_.last_outcome(answer.pull) : std::nullopt);
 }
@@ -215,7 +229,6 @@ void Engine::carry_out(const Release& release) {
 
 void Engine::carry_out(const Event& event) {
   if (std::holds_alternative<event::Downloaded>(event.what)) return;
-  if (hooks_.narrate) hooks_.narrate(agenda_.now(), describe(event));
   events_.push_back({agenda_.now(), event});
 }
 

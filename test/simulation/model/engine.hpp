@@ -9,6 +9,7 @@
 #include "simulation/model/dice.hpp"
 #include "simulation/model/kubelet.hpp"
 #include "simulation/model/node.hpp"
+#include "simulation/model/trace.hpp"
 #include "simulation/model/world.hpp"
 
 namespace pulld::simulation {
@@ -28,11 +29,13 @@ class Engine {
 
   [[nodiscard]] double next_wakeup() const;
   void wake();
-  // Checks that nothing is left, and returns the scheduler's events.
-  std::vector<Result::TimedEvent> finish();
+  // Checks that nothing is left, and adds what the scheduler said to the result.
+  void finish(Result& result);
 
  private:
+  void plan_operator();
   void report_runtime();
+  [[nodiscard]] double time_in_a_hang() const;
   std::optional<scheduler::Progress> look_at(scheduler::PullId pull);
   void apply(scheduler::Effects effects);
   void carry_out(const scheduler::StartAttempt& start);
@@ -53,8 +56,10 @@ class Engine {
   scheduler::Scheduler scheduler_;
   Referee referee_;
   Dice dice_;
+  Trace trace_;
   std::set<Node::Key> unreported_;  // Attempts that have ended, unless they were stopped since.
   std::vector<Result::TimedEvent> events_;
+  std::vector<scheduler::PullStatus> statuses_;
 };
 
 }  // namespace pulld::simulation

@@ -2,7 +2,17 @@
 
 #include <algorithm>
 
+#include "simulation/model/scenario.hpp"
+
 namespace pulld::simulation {
+
+double Result::wait(std::size_t pod) const {
+  return waits.at(pod).value_or(never);
+}
+
+const scheduler::event::Finished& Result::last_finished() const {
+  return std::get<scheduler::event::Finished>(events.back().event.what);
+}
 
 double Result::mean_wait() const {
   double sum = 0;

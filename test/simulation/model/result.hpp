@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pulld/scheduler/events.hpp"
+#include "pulld/scheduler/status.hpp"
 
 namespace pulld::simulation {
 
@@ -36,11 +37,16 @@ struct Result {
   std::vector<std::optional<double>> waits;  // For each pod that got all its images.
   std::vector<Call> calls;
   std::vector<TimedEvent> events;
-  std::vector<Traffic> traffic;  // For each image.
+  std::vector<Traffic> traffic;                 // For each image.
+  std::vector<scheduler::PullStatus> statuses;  // All that Scenario::status_at showed.
 
+  // Infinite if the pod did not get all its images.
+  [[nodiscard]] double wait(std::size_t pod) const;
   [[nodiscard]] double mean_wait() const;
   [[nodiscard]] double bytes_sent() const;
+  [[nodiscard]] double megabytes() const { return bytes_sent() / 1e6; }
   [[nodiscard]] double requests() const;
+  [[nodiscard]] const scheduler::event::Finished& last_finished() const;
   // When each such event happened to the image, or to any.
   template <class What>
   [[nodiscard]] std::vector<double> times(std::string_view image = {}) const {
@@ -50,6 +56,10 @@ struct Result {
       if (chosen && std::holds_alternative<What>(event.what)) found.push_back(at);
     }
     return found;
+  }
+  template <class What>
+  [[nodiscard]] double count(std::string_view image = {}) const {
+    return static_cast<double>(times<What>(image).size());
   }
 };
 

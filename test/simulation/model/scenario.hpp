@@ -147,6 +147,8 @@ struct Scenario {
   std::vector<Period> io_pressure;
   std::vector<Period> disk_full;
   std::optional<Reload> reload;
+  std::optional<double> shutdown_at;  // pulld is told to stop.
+  std::vector<double> status_at;      // An operator reads the status.
   // Once this pod has its images, all others leave.
   std::optional<std::size_t> ends_with_pod;
   std::uint64_t seed = 0;  // For the scheduler's jitter and the luck of inspections.

@@ -27,9 +27,8 @@ std::string when(bool shown, fmt::format_string<const Values&...> format, const 
 std::string describe(const std::optional<Rejection>& rejection) {
   if (!rejection) return "";
   return fmt::format(
-      ", {} on the {} from {:.1f} to {:.1f} s{}", rejection->status,
-      pick(rejection->stage, std::array{"token", "manifest", "layers"}), rejection->period.from,
-      rejection->period.to,
+      ", {} on the {} from {:.1f} to {:.1f} s{}", rejection->status, word(rejection->stage),
+      rejection->period.from, rejection->period.to,
       when(rejection->times.has_value(), ", {} times", rejection->times.value_or(0)));
 }
 
@@ -62,15 +61,12 @@ std::string describe(const Remote& remote) {
 }
 
 std::string describe(const Image& image) {
-  constexpr std::array faults{"",       "stall",        "stall once", "trickle", "mute",
-                              "cold",   "missing",      "fills",      "hiccup",  "cuts",
-                              "resets", "corrupt once", "corrupt"};
   std::string text = fmt::format("{} on {}, MB:", image.name, host_of(image));
   for (const Blob& blob : image.layers) {
     text += fmt::format(" {:.1f}", blob.size / 1e6) + when(blob.present, " (present)") +
             when(!blob.present && !blob.digest.starts_with(image.name), " (shared)");
   }
-  return text + when(image.fault != Fault::none, ", {}", pick(image.fault, faults)) +
+  return text + when(image.fault != Fault::none, ", {}", word(image.fault)) +
          when(image.delay > 0, ", {:.1f} s", image.delay) +
          when(image.after > 0, ", after {:.1f} MB", image.after / 1e6) +
          when(image.by_digest, ", by digest") +
@@ -135,6 +131,23 @@ std::string_view word(scheduler::PullResult result) {
   return scheduler::name(result);
 }
 
+std::string_view word(scheduler::Priority priority) {
+  return scheduler::name(priority);
+}
+
+std::string_view word(Fault fault) {
+  return pick(fault, std::array{"none", "stall", "stall once", "trickle", "mute", "cold", "missing",
+                                "fills", "hiccup", "cuts", "resets", "corrupt once", "corrupt"});
+}
+
+std::string_view word(Stage stage) {
+  return pick(stage, std::array{"token", "manifest", "layers"});
+}
+
+std::string_view word(Range range) {
+  return pick(range, std::array{"honoured", "ignored", "refused"});
+}
+
 std::string_view word(Runtime runtime) {
   return pick(runtime, std::array{"containerd 1", "containerd 2", "no progress data"});
 }
@@ -142,8 +155,7 @@ std::string_view word(Runtime runtime) {
 std::string describe(const scheduler::Event& event) {
   const std::string type = std::visit(
       [](const auto& what) { return boost::core::demangle(typeid(what).name()); }, event.what);
-  std::string text = fmt::format("#{} {} {}", static_cast<std::uint64_t>(event.pull), event.image,
-                                 type.substr(type.rfind(':') + 1));
+  std::string text = fmt::format("{} {}", event.image, type.substr(type.rfind(':') + 1));
   if (const auto* paused = std::get_if<scheduler::event::Paused>(&event.what)) {
     text += fmt::format(": {}", scheduler::name(paused->reason));
   } else if (const auto* retrying = std::get_if<scheduler::event::Retrying>(&event.what)) {

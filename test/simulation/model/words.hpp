@@ -16,6 +16,10 @@ std::string credentials_of(const Scenario& scenario, const Call& call);
 
 std::string_view word(scheduler::Outcome outcome);
 std::string_view word(scheduler::PullResult result);
+std::string_view word(scheduler::Priority priority);
+std::string_view word(Fault fault);
+std::string_view word(Stage stage);
+std::string_view word(Range range);
 std::string_view word(Runtime runtime);
 
 std::string describe(const scheduler::Event& event);

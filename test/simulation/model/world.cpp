@@ -104,16 +104,19 @@ Result World::run() {
     }
   }
   Result result{.waits = kubelet_.waits(), .calls = kubelet_.calls(), .traffic = node_.traffic()};
-  if (engine_) result.events = engine_->finish();
+  if (engine_) engine_->finish(result);
   return result;
 }
 
 }  // namespace
 
 Result simulate(const Scenario& scenario, const Hooks& hooks) {
+  if (hooks.before) hooks.before(scenario);
   World world{scenario, std::nullopt, hooks};
   world.install_pulld();
-  return world.run();
+  Result result = world.run();
+  if (hooks.after) hooks.after(scenario, result);
+  return result;
 }
 
 Result simulate_alone(const Scenario& scenario, std::optional<int> slots, const Hooks& hooks) {

@@ -14,6 +14,10 @@ namespace pulld::simulation {
 struct Hooks {
   // Gets a line for each call, attempt and event, with its time.
   std::function<void(double, const std::string&)> narrate;
+  bool narrate_inspections = false;
+  // Get each scenario before it runs through pulld, and with its result afterwards.
+  std::function<void(const Scenario&)> before;
+  std::function<void(const Scenario&, const Result&)> after;
   // Ways to break the scheduler, to show that the checks can fail.
   std::function<void(scheduler::Policy&)> policy;
   std::function<void(scheduler::Request&)> request;

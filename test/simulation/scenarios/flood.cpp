@@ -79,18 +79,25 @@ Scenario random_flood(std::uint64_t seed) {
   pod.request_bytes = largest_annotations;
   scenario.ends_with_pod = 0;
 
-  // The flood outlasts the bound, so a pod that only waits for its end breaks it.
-  const double ends = arrives + 1.5 * fair_wait(scenario, pod, rival);
   const Flood flood = dice.one_of({Flood::present, Flood::missing, Flood::mute, Flood::stalled,
                                    Flood::small, Flood::small, Flood::huge, Flood::huge});
   const bool fills_queue = dice.chance(0.04);
   const double pace = dice.uniform(1.2, 3);
-  for (double at = 0; at < ends;) {
+  std::vector<std::string> namespaces{"batch"};
+  if (!fills_queue && own >= rival && dice.chance(0.25)) namespaces = {"batch", "ci", "ml"};
+  if (!fills_queue && own != rival && dice.chance(0.25)) namespaces = {pod.pod_namespace};
+
+  double at = 0;
+  const auto add_next = [&] {
     at += add_flooder(dice, scenario, fills_queue ? Flood::queue : flood, at, pace);
-    scenario.pods.back().pod_namespace = "batch";
+    scenario.pods.back().pod_namespace = namespaces[scenario.pods.size() % namespaces.size()];
     scenario.pods.back().priority = rival;
-    scenario.pods.back().leaves_at = ends;
-  }
+  };
+  while (scenario.pods.size() <= namespaces.size()) add_next();
+  // The flood outlasts the bound, so a pod that only waits for its end breaks it.
+  const double ends = arrives + 1.5 * fair_wait(scenario, scenario.pods.front());
+  while (at < ends) add_next();
+  for (std::size_t i = 1; i < scenario.pods.size(); ++i) scenario.pods[i].leaves_at = ends;
   return scenario;
 }
 

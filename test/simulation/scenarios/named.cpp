@@ -7,20 +7,8 @@
 
 namespace pulld::simulation {
 
-std::vector<std::string_view> scenario_names() {
-  std::vector<std::string_view> names;
-  for (const Race& race : races()) names.push_back(race.name);
-  for (const auto& cases : {registry_cases(), load_cases()}) {
-    for (const Named& each : cases) names.push_back(each.name);
-  }
-  return names;
-}
-
 Scenario named(std::string_view name, Runtime runtime) {
-  for (const Race& race : races()) {
-    if (race.name == name) return race.scenario(runtime);
-  }
-  for (const auto& cases : {registry_cases(), load_cases()}) {
+  for (const auto& cases : {registry_scenarios(), load_scenarios()}) {
     for (const Named& each : cases) {
       if (each.name != name) continue;
       Scenario scenario = small_node(adaptive_policy(), runtime);

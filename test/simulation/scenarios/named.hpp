@@ -5,7 +5,7 @@
 
 #include "simulation/model/scenario.hpp"
 
-// The fixed scenarios behind the tests, which `simulate run NAME` replays.
+// The fixed scenarios behind the named cases.
 namespace pulld::simulation {
 
 struct Named {
@@ -14,11 +14,9 @@ struct Named {
   void (*fill)(Scenario& scenario);
 };
 
-std::vector<Named> registry_cases();
-std::vector<Named> load_cases();
+std::vector<Named> registry_scenarios();
+std::vector<Named> load_scenarios();
 
-// Those, and the races.
-std::vector<std::string_view> scenario_names();
 // Throws std::invalid_argument.
 Scenario named(std::string_view name, Runtime runtime);
 

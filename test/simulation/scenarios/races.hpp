@@ -35,6 +35,8 @@ struct RaceFigure {
   double ours = 0;
   double kubelet = 0;
   double allowed = 0;
+
+  [[nodiscard]] bool missed() const { return ours > allowed; }
 };
 
 std::vector<RaceFigure> run(const Race& race, Runtime runtime, const Hooks& hooks = {});

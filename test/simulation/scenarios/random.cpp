@@ -81,6 +81,13 @@ void join_pods(Dice& dice, Scenario& scenario) {
   scenario.pods = std::move(joined);
 }
 
+void roll_tenants(Dice& dice, Scenario& scenario) {
+  for (Pod& pod : scenario.pods) {
+    pod.pod_namespace = "namespace" + std::to_string(dice.between(0, 2));
+    if (dice.chance(0.4)) pod.priority = static_cast<scheduler::Priority>(dice.between(0, 2));
+  }
+}
+
 void roll_names(Dice& dice, Scenario& scenario) {
   for (Image& image : scenario.images) {
     image.by_digest = dice.chance(0.2);
@@ -187,6 +194,8 @@ Scenario random_unruly(std::uint64_t seed) {
       pod.leaves_at = pod.at + dice.uniform(100, 280);
     }
   }
+  if (dice.chance(0.15)) scenario.policy.rate = {dice.log_uniform(0.5, 10), dice.between(1, 10)};
+  if (dice.chance(0.15)) roll_tenants(dice, scenario);
   return scenario;
 }
 

@@ -19,7 +19,8 @@ Scenario random_trouble(std::uint64_t seed);
 // Unruly registries, for the comparison with the runtime alone.
 Scenario random_unruly(std::uint64_t seed);
 
-// One namespace floods the node until Scenario::ends_with_pod, of another, has its image.
+// Other namespaces, or another priority, flood the node until Scenario::ends_with_pod has its
+// image.
 Scenario random_flood(std::uint64_t seed);
 
 }  // namespace pulld::simulation

@@ -140,7 +140,7 @@ void pushed_during_a_pause(Scenario& scenario) {
 
 }  // namespace
 
-std::vector<Named> registry_cases() {
+std::vector<Named> registry_scenarios() {
   return {{"slow-manifest", slow_manifest},
           {"filling-cache", filling_cache},
           {"dead-mirror", dead_mirror},

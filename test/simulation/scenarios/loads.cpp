@@ -232,7 +232,7 @@ void raised_limit(Scenario& scenario) {
 
 }  // namespace
 
-std::vector<Named> load_cases() {
+std::vector<Named> load_scenarios() {
   return {{"critical-dead-connection", critical_dead_connection},
           {"always-pods", always_pods},
           {"mute-stream", mute_stream},
