@@ -1,8 +1,12 @@
 // The model alone, against what containerd 1.6.20 was measured to do on the same registries.
 
+#include <algorithm>
+
 #include "simulation/checks/score.hpp"
+#include "simulation/model/node.hpp"
 #include "simulation/model/world.hpp"
 #include "simulation/scenarios/named.hpp"
+#include "simulation/scenarios/races.hpp"
 #include "support/catch.hpp"
 
 using namespace pulld::simulation;
@@ -22,6 +26,20 @@ TEST_CASE("the model takes as long as containerd on slow registries") {
   CHECK(alone("dead-mirror").waits[0].value() == Approx(121).margin(1));
   CHECK(alone("throttled-sidecar").calls.at(1).ended == Approx(0.8).margin(0.1));
   CHECK(alone("outage").calls.at(3).ended == Approx(0.1).margin(0.1));
+}
+
+TEST_CASE("the model is within a tenth of a real kubelet, serial and unlimited") {
+  const auto [name, serial, unlimited] = GENERATE(table<std::string, double, double>({
+      {"equal-large", 15.6, 22.7},
+      {"small-behind-large", 25.7, 11.4},
+      {"far-registry", 18.6, 4.1},
+      {"replicas", 11.3, 8.8},
+      {"node-boot", 28.7, 13.2},
+  }));
+  CAPTURE(name);
+  const Race& race = *std::ranges::find(races(), name, &Race::name);
+  CHECK(kubelet_mean_wait(race, 1) == Approx(serial).epsilon(0.1));
+  CHECK(kubelet_mean_wait(race, std::nullopt) == Approx(unlimited).epsilon(0.1));
 }
 
 TEST_CASE("the model asks as often as containerd, and gets as much") {
@@ -64,6 +82,49 @@ TEST_CASE("the model's kubelet serves in order of arrival, within its slots") {
   CHECK(simulate_alone(scenario, 1).waits[0].value() < 12);
   CHECK(simulate_alone(scenario, 2).waits[0].value() > 20);
   CHECK(simulate_alone(scenario, 5).waits[2].value() < 1);
+}
+
+TEST_CASE("on containerd 2 three stuck layers block every other pull") {
+  Scenario scenario;
+  scenario.add(0, 30, Fault::stall, 3).leaves_at = 60;
+  scenario.add(2, 1);
+  CHECK(simulate_alone(scenario).wait(1) < 1);
+  scenario.runtime = Runtime::containerd_2;
+  CHECK(simulate_alone(scenario).wait(1) == Approx(58).margin(0.5));
+  scenario.permits = 4;
+  CHECK(simulate_alone(scenario).wait(1) < 1);
+}
+
+TEST_CASE("a pull whose base is locked fetches nothing, and then takes the base over") {
+  Scenario scenario;
+  scenario.add(0, 40, Fault::stall, 1).leaves_at = 20;
+  scenario.add(2, 400);
+  scenario.images[1].layers[0] = scenario.images[0].layers[0];
+  // Its own 200 MB take 5 s, and start only once the other pull has gone.
+  CHECK(simulate_alone(scenario).wait(1) > 18 + 5);
+  CHECK(simulate_alone(scenario).wait(1) < 18 + 8);
+}
+
+TEST_CASE("offsets move in steps of 1 MiB, a stop writes the rest, and a resume hashes it again") {
+  Scenario scenario{.link_rate = 1e6, .costs = {.rehash_rate = 1e6}};
+  scenario.add_image(10, Fault::none, 1);
+  Node node{scenario};
+  std::vector<Node::Ending> endings;
+  const auto offset_at = [&](double time) {
+    for (double next = 0; next < time;) {
+      next = std::min(time, node.settle(endings));
+      node.advance_to(next);
+    }
+    return static_cast<double>(node.inspect(1).value().layers.at(0).offset);
+  };
+  node.start(1, {.leased = true});
+  CHECK(offset_at(2.7) == 2 << 20);
+  node.stop(1);
+  const double kept = offset_at(3);
+  CHECK(kept == Approx(2.56e6).margin(0.01e6));
+  node.start(1, {.leased = true});
+  CHECK(offset_at(6.5) == kept);
+  CHECK(offset_at(7) == kept + (1 << 20));
 }
 
 TEST_CASE("a seed always gives the same run") {

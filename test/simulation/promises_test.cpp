@@ -122,6 +122,18 @@ TEST_CASE("the simulation catches a scheduler that does harm") {
   };
   CHECK(verdict_on(alone).empty());
 
+  // Reruns of the runtime alone excuse luck, and nothing more.
+  Scenario shared_permits = scenario;
+  shared_permits.runtime = Runtime::containerd_2;
+  const Result prompt = simulate_alone(shared_permits);
+  const auto later_by = [&](double seconds) {
+    Result late = prompt;
+    late.calls[0].ended += seconds;
+    return compare_with_runtime_alone(shared_permits, prompt, late).broken;
+  };
+  CHECK(later_by(10).empty());
+  CHECK(later_by(11).contains("a pod waited too long beside the runtime alone"));
+
   Result hammering = alone;
   hammering.traffic[0].requests = 3 * alone.requests() + 1;
   CHECK(verdict_on(hammering).contains("too many requests beside the runtime alone"));

@@ -19,7 +19,7 @@ double Result::mean_wait() const {
   for (const auto& wait : waits) sum += wait.value_or(0);
   const auto served =
       std::ranges::count_if(waits, [](const auto& wait) { return wait.has_value(); });
-  return sum / static_cast<double>(served);
+  return served == 0 ? never : sum / static_cast<double>(served);
 }
 
 double Result::bytes_sent() const {

@@ -95,7 +95,7 @@ Measures measure(const Race& race, const Scenario& scenario, const Result& resul
 }  // namespace
 
 Scenario small_node(scheduler::Policy policy, Runtime runtime) {
-  return {.policy = std::move(policy), .runtime = runtime, .unpack_rate = 500e6, .cores = 2};
+  return {.policy = std::move(policy), .runtime = runtime, .unpack_rate = 200e6, .cores = 2};
 }
 
 void add_common_base(Scenario& scenario) {
@@ -146,6 +146,11 @@ const std::vector<Race>& races() {
        .patience = 60},
   };
   return all;
+}
+
+double kubelet_mean_wait(const Race& race, std::optional<int> slots) {
+  const Scenario scenario = race.scenario(Runtime::containerd_1);
+  return measure(race, scenario, simulate_alone(scenario, slots)).mean;
 }
 
 std::vector<RaceFigure> run(const Race& race, Runtime runtime, const Hooks& hooks) {

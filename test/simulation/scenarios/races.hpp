@@ -9,7 +9,7 @@
 
 namespace pulld::simulation {
 
-// A small node on a 40 MB/s link, whose images are not compressed and so unpack quickly.
+// A small node on a 40 MB/s link. Its unpacking rate is fitted to measured runs of the races.
 Scenario small_node(scheduler::Policy policy, Runtime runtime);
 // Puts the same small layer, which the node has, under each image.
 void add_common_base(Scenario& scenario);
@@ -29,6 +29,9 @@ struct Race {
 };
 
 const std::vector<Race>& races();
+
+// On containerd 1, without pulld.
+double kubelet_mean_wait(const Race& race, std::optional<int> slots);
 
 struct RaceFigure {
   std::string_view name;
