@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <utility>
 
@@ -12,16 +13,99 @@ namespace {
 using scheduler::Outcome;
 using namespace std::string_view_literals;
 
-// Every phrase in this file has a space in it, and no valid image name does. An invalid name can
-// hold anything, but the runtime then says one of these.
-constexpr std::array invalid_name{"failed to parse image reference"sv, "invalid reference format"sv,
-                                  "repository name must "sv};
+// Every phrase in this file has a space in it, and no valid image name does.
 
-// The reason that follows is a verifier's own, and can hold anything too.
-constexpr std::array rejected{"SignatureValidationFailed: "sv, "Source image rejected"sv,
-                              " blocked pull of "sv};
+// The text around these can hold anything, as it quotes a name that does not parse or a pod's
+// annotation. So they are tried first.
+constexpr std::array bad_request{
+    "failed to parse image reference"sv,
+    "invalid reference format"sv,
+    "repository name must "sv,
+    "failed to get sandbox runtime for "sv,
+};
+
+// These quote a verifier's reason or the image's own text.
+constexpr std::array ruled_out{
+    "SignatureValidationFailed: "sv,
+    "Source image rejected"sv,
+    " blocked pull of "sv,
+    "no match for platform in manifest"sv,
+    "no image found in manifest list for "sv,  // CRI-O
+    "no image found in image index for "sv,    // CRI-O
+    "is no longer supported since containerd "sv,
+    "image manifests are no longer supported"sv,
+    "number of layers and diffIDs don't match"sv,
+    " byte manifest for "sv,
+};
+
+// containerd quotes a pod's malformed secret after this.
+constexpr std::array malformed_credentials{"invalid decoded auth: "sv};
 
 constexpr std::array disk_full{"no space left on device"sv, "disk quota exceeded"sv};
+
+// The names of the image's own files follow these, and can hold anything too.
+constexpr std::array extracting{"failed to extract layer "sv, "processing tar file("sv,
+                                "ApplyLayer stdout: "sv};
+
+constexpr std::array unreadable_archive{
+    "gzip: invalid "sv,  "flate: corrupt input"sv,
+    "archive/tar: "sv,   "unexpected EOF"sv,
+    "unpigz: "sv,        "igzip: "sv,
+    "invalid input: "sv, "CRC check failed"sv,
+};
+
+constexpr std::array wrong_content{
+    "unexpected commit digest "sv,
+    "\" unexpected digest: "sv,
+    "unexpected commit size "sv,
+    "failed size validation: "sv,
+    "wrong diff id "sv,
+    "Digest did not match"sv,                     // CRI-O
+    "blob size mismatch"sv,                       // CRI-O
+    "does not match provided manifest digest"sv,  // CRI-O
+};
+
+constexpr std::array resolving{"failed to resolve reference "sv, "failed to resolve image: "sv,
+                               "initializing source "sv};
+
+// Steps that only come once the name is resolved.
+constexpr std::array fetching{
+    "failed to copy: "sv,
+    "httpReadSeeker: "sv,
+    "failed commit on ref "sv,
+    "short read: "sv,
+    "unable to resume write to "sv,
+    "failed to open writer: "sv,
+    " extraction snapshot"sv,
+    "failed to extract layer "sv,
+    "wrong diff id "sv,
+    "no match for platform in manifest"sv,
+    "number of layers and diffIDs don't match"sv,
+    // CRI-O
+    "reading blob "sv,
+    "writing blob: "sv,
+    "copying config: "sv,
+    "parsing image configuration: "sv,
+    " from manifest list"sv,
+    "no image found in "sv,
+    "processing tar file("sv,
+};
+
+constexpr std::array from_token_server{"failed to fetch anonymous token: "sv,
+                                       "failed to fetch oauth token: "sv, " bearer token: "sv};
+
+// CRI-O gives a registry's error code in place of the status. Its text has "manifest TAG in", so
+// the colon in front keeps a tag from supplying half of a phrase.
+constexpr std::array refused_credentials{
+    "pull access denied, "sv,
+    "authorization failed"sv,
+    "because missing username or secret"sv,
+    "unable to retrieve auth token: "sv,
+    ": unauthorized: "sv,
+    ": authentication required"sv,
+};
+constexpr std::array denied{": denied: "sv, "requested access to the resource is denied"sv};
+constexpr std::array missing{": manifest unknown"sv, ": blob unknown"sv, ": name unknown"sv};
 
 // The status follows one of these, directly or after "URL: ".
 constexpr std::array before_http_status{
@@ -40,7 +124,7 @@ constexpr std::array throttling{": toomanyrequests: "sv, "too many requests"sv,
 
 constexpr std::array wrong_range{"unhandled content range in response"sv};
 
-constexpr std::array passing{
+constexpr std::array interruptions{
     "connection reset by peer"sv,
     "connection refused"sv,
     "connection timed out"sv,
@@ -65,8 +149,11 @@ constexpr std::array passing{
     "server misbehaving"sv,  // DNS SERVFAIL
     "failure in name resolution"sv,
     "context canceled"sv,  // The runtime's own progress timeout.
-    "lease does not exist"sv,
 };
+
+// containerd's garbage collection took something that the pull was using.
+constexpr std::array collected{"lease does not exist"sv, ": parent snapshot "sv,
+                               ": content digest sha"sv};
 
 template <std::size_t Count>
 bool mentions(std::string_view text, const std::array<std::string_view, Count>& phrases) {
@@ -106,19 +193,90 @@ std::optional<int> http_status(std::string_view text) {
   return first;
 }
 
-// CRI-O lists its mirrors' errors in front of the origin's, which is the one that decides.
-std::string_view without_mirror_errors(std::string_view text) {
+// CRI-O lists its mirrors' errors in front of the origin's, which is the one that decides. It then
+// tries the name as an OCI artifact, and adds that error too.
+std::string_view decisive_part(std::string_view text) {
   constexpr std::string_view end_of_list = "]): ";
+  text = text.substr(0, text.find("; artifact err: "));
   if (text.find("(Mirrors also failed: ") == std::string_view::npos) return text;
   const auto end = text.rfind(end_of_list);
   return end == std::string_view::npos ? text : text.substr(end + end_of_list.size());
 }
 
-Outcome by_http_status(int status) {
+// containerd 1.6 has no error of its own for a download that was cut off. It tries to commit the
+// blob, and then says "failed size validation: GOT != EXPECTED".
+bool ended_early(std::string_view text) {
+  constexpr std::string_view before = "failed size validation: ";
+  constexpr std::string_view between = " != ";
+  const auto at = text.find(before);
+  if (at == std::string_view::npos) return false;
+  const char* const end = text.data() + text.size();
+  std::uint64_t got = 0;
+  std::uint64_t expected = 0;
+  const char* const rest = std::from_chars(text.data() + at + before.size(), end, got).ptr;
+  if (!std::string_view{rest, end}.starts_with(between)) return false;
+  std::from_chars(rest + between.size(), end, expected);
+  return got < expected;
+}
+
+Outcome by_http_status(int status, bool token_server) {
   if (status == 429) return Outcome::throttled;
-  if (status == 416) return Outcome::bad_range;
-  return status == 408 || (status >= 500 && status < 600) ? Outcome::transient
-                                                          : Outcome::other_error;
+  if (status == 408 || (status >= 500 && status < 600)) return Outcome::transient;
+  if (token_server) {
+    const bool refused = status == 400 || status == 401 || status == 403;
+    return refused ? Outcome::unauthorized : Outcome::other_error;
+  }
+  if (status == 401) return Outcome::unauthorized;
+  if (status == 403) return Outcome::forbidden;
+  if (status == 404 || status == 410) return Outcome::not_found;
+  return status == 416 ? Outcome::bad_range : Outcome::other_error;
+}
+
+// pulld sets no deadline and never hears of its own cancellations, so these are the runtime's.
+bool is_interruption(rpc::Code code) {
+  return code == rpc::Code::cancelled || code == rpc::Code::deadline_exceeded ||
+         code == rpc::Code::unavailable;
+}
+
+Outcome of_extraction(std::string_view text, rpc::Code code) {
+  if (is_interruption(code) || text.ends_with("context canceled") || mentions(text, collected)) {
+    return Outcome::transient;
+  }
+  return mentions(text, unreadable_archive) ? Outcome::corrupt : Outcome::other_error;
+}
+
+Outcome of_download(std::string_view text, rpc::Code code) {
+  if (const auto http = http_status(text)) {
+    return by_http_status(*http, mentions(text, from_token_server));
+  }
+  if (mentions(text, wrong_range)) return Outcome::bad_range;
+  if (mentions(text, throttling)) return Outcome::throttled;
+  if (mentions(text, refused_credentials)) return Outcome::unauthorized;
+  if (mentions(text, denied)) return Outcome::forbidden;
+  if (mentions(text, missing)) return Outcome::not_found;
+  if (ended_early(text)) return Outcome::transient;
+  if (mentions(text, wrong_content)) return Outcome::corrupt;
+  if (mentions(text, interruptions) || mentions(text, collected) || text.ends_with(": EOF") ||
+      is_interruption(code)) {
+    return Outcome::transient;
+  }
+  return text.ends_with(": not found") ? Outcome::not_found : Outcome::other_error;
+}
+
+Outcome outcome_of(const rpc::Status& status) {
+  if (mentions(status.message, bad_request) || mentions(status.message, ruled_out)) {
+    return Outcome::invalid;
+  }
+  if (mentions(status.message, malformed_credentials)) return Outcome::unauthorized;
+  const std::string_view text = decisive_part(status.message);
+  if (mentions(text, disk_full)) return Outcome::disk_full;
+  if (mentions(text, extracting)) return of_extraction(text, status.code);
+  return of_download(text, status.code);
+}
+
+bool came_after_resolving(std::string_view text) {
+  text = text.substr(0, text.find("; artifact err: "));
+  return mentions(text, fetching) && !mentions(text, resolving) && !mentions(text, bad_request);
 }
 
 using Release = std::pair<int, int>;
@@ -136,33 +294,14 @@ std::optional<Release> release_of(std::string_view version) {
 }  // namespace
 
 bool is_away(const rpc::Status& status) {
-  return status.disconnected || status.message == "server is not initialized yet";
+  // containerd 2 adds ": unavailable". No text that a pod's author chose comes first in an error.
+  return status.disconnected || status.message.starts_with("server is not initialized yet");
 }
 
-bool is_disk_full(const rpc::Status& status) {
-  return mentions(status.message, disk_full) && !mentions(status.message, invalid_name);
-}
-
-Outcome classify(const rpc::Status& status) {
-  if (status.ok()) return Outcome::success;
-  if (is_away(status)) return Outcome::runtime_away;
-  if (mentions(status.message, invalid_name) || mentions(status.message, rejected) ||
-      is_disk_full(status)) {
-    return Outcome::other_error;
-  }
-  const std::string_view text = without_mirror_errors(status.message);
-  if (const auto http = http_status(text)) return by_http_status(*http);
-  if (mentions(text, wrong_range)) return Outcome::bad_range;
-  if (mentions(text, throttling)) return Outcome::throttled;
-  // A layer that ends early inside its archive is broken in the registry, not on the way.
-  const bool in_archive = text.find("failed to extract layer") != std::string_view::npos;
-  if ((mentions(text, passing) || text.ends_with(": EOF")) && !in_archive)
-    return Outcome::transient;
-  // We set no deadline and never hear of our own cancellations, so these are the runtime's.
-  const bool interrupted = status.code == rpc::Code::cancelled ||
-                           status.code == rpc::Code::deadline_exceeded ||
-                           status.code == rpc::Code::unavailable;
-  return interrupted ? Outcome::transient : Outcome::other_error;
+scheduler::AttemptResult classify(const rpc::Status& status) {
+  if (status.ok()) return {.outcome = Outcome::success, .resolved = true};
+  if (is_away(status)) return {.outcome = Outcome::runtime_away};
+  return {.outcome = outcome_of(status), .resolved = came_after_resolving(status.message)};
 }
 
 bool may_share_permits(std::string_view version) {

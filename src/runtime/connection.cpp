@@ -139,7 +139,7 @@ void Connection::ask_version(Probe probe) {
 
 void Connection::ask_leases(Probe probe) {
   auto answered = [this, probe = std::move(probe)](const rpc::Status& status,
-                                                   const std::vector<std::string>&) mutable {
+                                                   const auto& /*leases*/) mutable {
     if (!may_go_on(probe, status)) return;
     if (is_unanswered(status)) return publish(std::move(probe));
     probe.found.has_leases = status.ok();

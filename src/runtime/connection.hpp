@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "client.hpp"
-#include "containerd.hpp"
+#include "containerd/api.hpp"
 #include "pulld/runtime/runtime.hpp"
 #include "pulld/runtime/timer.hpp"
 #include "pulld/runtime/upstream.hpp"

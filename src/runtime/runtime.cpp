@@ -7,14 +7,13 @@
 
 #include "client.hpp"
 #include "connection.hpp"
-#include "containerd.hpp"
-#include "inspector.hpp"
-#include "leases.hpp"
+#include "containerd/source.hpp"
+#include "pressure.hpp"
+#include "progress_source.hpp"
 #include "proto/cri.pb.h"
 #include "pulld/runtime/classify.hpp"
 #include "pulld/runtime/methods.hpp"
 #include "pulld/runtime/timer.hpp"
-#include "pulld/telemetry/log.hpp"
 #include "pulld/telemetry/telemetry.hpp"
 
 namespace pulld::runtime {
@@ -24,8 +23,6 @@ using scheduler::PullId;
 
 constexpr Duration presence_patience = std::chrono::seconds{5};
 constexpr Duration hang_check_period = std::chrono::seconds{5};
-// Enough to learn whether the whole runtime hangs, or only its leases.
-constexpr int lease_tries = 4;
 
 }  // namespace
 
@@ -36,8 +33,8 @@ class Runtime::Impl {
       : telemetry_{telemetry},
         client_{io, poller},
         connection_{io, client_, settings},
-        leases_{io, containerd_, connection_.backend(), telemetry},
-        inspector_{client_, leases_, std::move(pressure_file)},
+        source_{make_containerd_source(io, client_, connection_.backend(), telemetry)},
+        pressure_{std::move(pressure_file)},
         hang_timer_{io} {}
 
   Impl(const Impl&) = delete;
@@ -46,8 +43,7 @@ class Runtime::Impl {
   void start(std::function<void()> backend_changed) {
     connection_.start([this, backend_changed = std::move(backend_changed)] {
       telemetry_.set_runtime({.reachable = backend().answers(), .traits = backend().state.traits});
-      inspector_.runtime_changed(backend());
-      if (backend().answers() && backend().has_leases) leases_.adopt();
+      source_->runtime_changed();
       backend_changed();
     });
   }
@@ -55,12 +51,11 @@ class Runtime::Impl {
   [[nodiscard]] const Backend& backend() const { return connection_.backend(); }
   Upstream& upstream() { return connection_; }
   Client& client() { return client_; }
-  Inspector& inspector() { return inspector_; }
 
-  void start_attempt(PullId pull, const Attempt& attempt, AttemptDone done) {
+  void start_attempt(PullId pull, const Attempt& attempt, bool from_zero, AttemptDone done) {
     const Ticket ticket{.pull = pull, .number = ++attempts_started_, .epoch = connection_.epoch()};
     running_[pull] = {.number = ticket.number, .done = std::move(done)};
-    if (backend().state.traits.shows_progress) return send_leased(ticket, attempt, 1);
+    if (backend().state.traits.shows_progress) return prepare(ticket, attempt, from_zero);
     send(ticket, attempt, {});
     if (!hang_timer_.due()) watch_for_hang();
   }
@@ -72,8 +67,13 @@ class Runtime::Impl {
 
   void release(PullId pull, bool keep_bytes) {
     stop_attempt(pull);
-    inspector_.forget(pull);
-    leases_.release(pull, keep_bytes);
+    source_->release(pull, keep_bytes);
+  }
+
+  void inspect(const std::vector<PullId>& pulls, Inspected done) {
+    source_->inspect(pulls, [this, done = std::move(done)](const auto& progress) {
+      done(progress, pressure_.read(Instant::clock::now()));
+    });
   }
 
  private:
@@ -87,7 +87,7 @@ class Runtime::Impl {
   struct Running {
     std::uint64_t number = 0;
     AttemptDone done;
-    rpc::Cancel cancel;  // Empty while the lease is being created.
+    rpc::Cancel cancel;  // Stops the preparation or the call, whichever is under way.
   };
 
   Running* find(const Ticket& ticket) {
@@ -96,22 +96,13 @@ class Runtime::Impl {
                                                                             : nullptr;
   }
 
-  void send_leased(const Ticket& ticket, const Attempt& attempt, int tries) {
-    auto leased = [this, ticket, attempt, tries](const rpc::Status& status,
-                                                 const std::string& lease) {
-      if (status.ok()) return send(ticket, attempt, lease_header(lease));
-      if (is_away(status)) return finish(ticket, {.status = status});
-      if (find(ticket) == nullptr) return;
-      if (status.code == rpc::Code::deadline_exceeded &&
-          (tries < lease_tries || backend().state.hung)) {
-        return send_leased(ticket, attempt, tries + 1);
-      }
-      telemetry::log::warning(
-          "cannot create a lease, so this attempt shows no progress",
-          {{"pull", static_cast<std::uint64_t>(ticket.pull)}, {"error", status.message}});
-      send(ticket, attempt, {});
+  void prepare(const Ticket& ticket, const Attempt& attempt, bool from_zero) {
+    auto prepared = [this, ticket, attempt](const rpc::Status& status, rpc::Headers headers) {
+      if (!status.ok()) return finish(ticket, {.status = status});
+      send(ticket, attempt, std::move(headers));
     };
-    leases_.ensure(ticket.pull, attempt.image, std::move(leased));
+    running_.at(ticket.pull).cancel =
+        source_->prepare(ticket.pull, attempt.image, from_zero, std::move(prepared));
   }
 
   // Without progress data, nothing else is asked of the runtime while it pulls.
@@ -133,34 +124,26 @@ class Runtime::Impl {
   }
 
   void finish(const Ticket& ticket, rpc::Reply reply) {
-    const scheduler::Outcome outcome = classify(reply.status);
-    // First, or the scheduler would send the pull straight back.
-    if (outcome == scheduler::Outcome::runtime_away)
+    const scheduler::AttemptResult result = classify(reply.status);
+    // This comes first, or the scheduler would send the pull straight back.
+    if (result.outcome == scheduler::Outcome::runtime_away) {
       connection_.lose(ticket.epoch, reply.status.message);
-    if (find(ticket) == nullptr) return;
-    if (outcome != scheduler::Outcome::bad_range) return report(ticket, std::move(reply), outcome);
-    // Without a lease the partial layers are the runtime's own, and would fail a retry as well.
-    if (leases_.find(ticket.pull) == nullptr) {
-      return report(ticket, std::move(reply), scheduler::Outcome::other_error);
     }
-    leases_.empty_partial_layers(ticket.pull, [this, ticket, reply = std::move(reply), outcome] {
-      if (find(ticket) != nullptr) report(ticket, reply, outcome);
-    });
-  }
-
-  void report(const Ticket& ticket, rpc::Reply reply, scheduler::Outcome outcome) {
-    const bool disk_filled = backend().state.traits.shows_progress && is_disk_full(reply.status);
-    running_.extract(ticket.pull).mapped().done(std::move(reply), {.outcome = outcome});
-    // Last, so that the pull's own lease is on its way out.
-    if (disk_filled) leases_.sweep_disk();
+    if (find(ticket) == nullptr) return;
+    auto report = [this, ticket, reply = std::move(reply),
+                   result = result](std::optional<scheduler::Progress> progress) mutable {
+      if (find(ticket) == nullptr) return;
+      result.progress = std::move(progress);
+      running_.extract(ticket.pull).mapped().done(std::move(reply), result);
+    };
+    source_->attempt_ended(ticket.pull, result.outcome, std::move(report));
   }
 
   telemetry::Telemetry& telemetry_;
   Client client_;
-  Containerd containerd_{client_};
   Connection connection_;
-  Leases leases_;
-  Inspector inspector_;
+  std::unique_ptr<ProgressSource> source_;
+  PressureGauge pressure_;
   Timer hang_timer_;
   std::unordered_map<PullId, Running> running_;
   std::uint64_t attempts_started_ = 0;
@@ -184,9 +167,8 @@ Upstream& Runtime::upstream() {
   return impl_->upstream();
 }
 
-void Runtime::start_attempt(PullId pull, const Attempt& attempt, bool /*from_zero*/,
-                            AttemptDone done) {
-  impl_->start_attempt(pull, attempt, std::move(done));
+void Runtime::start_attempt(PullId pull, const Attempt& attempt, bool from_zero, AttemptDone done) {
+  impl_->start_attempt(pull, attempt, from_zero, std::move(done));
 }
 
 void Runtime::stop_attempt(PullId pull) {
@@ -198,7 +180,7 @@ void Runtime::release(PullId pull, bool keep_bytes) {
 }
 
 void Runtime::inspect(const std::vector<PullId>& pulls, Inspected done) {
-  impl_->inspector().inspect(pulls, std::move(done));
+  impl_->inspect(pulls, std::move(done));
 }
 
 void Runtime::check_presence(const std::string& image, std::function<void(bool)> done) {

@@ -73,7 +73,7 @@ TEST_CASE("a partial layer that fails one image is not kept for another") {
   };
   const std::string unrelated = abandon("unrelated", "own");
   abandon("sibling", "base");
-  wait_for("both to be weighed",
+  wait_for("both to be measured",
            [&] { return rig.pulld.metric("pulld_idle_lease_bytes") == 2 * mebibyte; });
 
   const Call call = rig.pull("app");
@@ -92,47 +92,6 @@ TEST_CASE("a 416 that outlasts the emptying of partial layers reaches the caller
   rig.runtime.always(image_method("PullImage"), refusal);
   CHECK(rig.pull("app").wait() == refusal);
   CHECK(rig.runtime.pulls().size() == attempts);
-}
-
-TEST_CASE("a 416 empties a partial layer, but not one that another pull has finished") {
-  const std::string content = "/containerd.services.content.v1.Content/";
-  Rig rig{serial, {}, Rig::Runtime::with_leases};
-  rig.runtime.always(content + "Write", success());
-  rig.pull("app");
-  const RuntimeCallPtr download = rig.runtime.await_pull("app");
-  rig.leases->download(*download, mebibyte);
-  const bool finished = GENERATE(false, true);
-  if (finished) rig.runtime.always(content + "ListStatuses", success());
-
-  download->answer(failure(Code::unknown, "unexpected status code https://r.test/blob: 416"));
-  rig.runtime.await_pull("app", 2);
-  const auto writes = rig.runtime.calls(content + "Write");
-  REQUIRE(writes.size() == (finished ? 0 : 1));
-  for (const RuntimeCallPtr& write : writes) {
-    CHECK(wire::get(write->request, 2) == "layer-" + wire::get(write->request, 4));
-  }
-}
-
-TEST_CASE("a 416 empties the pull's own part of a layer, though another image's is newer") {
-  const std::string services = "/containerd.services.";
-  const std::string own = "layer-sha256:ab";
-  const auto partial = [](const std::string& ref) {
-    return wire::field(1, wire::field(3, ref) + wire::integer_field(4, mebibyte));
-  };
-  Rig rig{serial, {}, Rig::Runtime::with_leases};
-  rig.runtime.always(services + "leases.v1.Leases/ListResources",
-                     success(wire::field(1, wire::field(1, own) + wire::field(2, "ingests"))));
-  rig.runtime.always(services + "content.v1.Content/ListStatuses",
-                     success(partial(own) + partial("layer-named@sha256:ab")));
-  rig.runtime.always(services + "content.v1.Content/Write", success());
-  rig.pull("app");
-
-  rig.runtime.await_pull("app")->answer(
-      failure(Code::unknown, "unexpected status code https://r.test/blob: 416"));
-  rig.runtime.await_pull("app", 2);
-  const auto writes = rig.runtime.calls(services + "content.v1.Content/Write");
-  REQUIRE(writes.size() == 1);
-  CHECK(wire::get(writes.front()->request, 2) == own);
 }
 
 TEST_CASE("the wait for a lease does not count as the pull's silence") {

@@ -196,7 +196,7 @@ void check_no_lease_is_lost(Rig& rig) {
   CHECK(eventually([&] {
     return rig.pulld.metric("pulld_leases") == static_cast<double>(rig.leases->ids().size());
   }));
-  CHECK(rig.leases->ids().size() <= limits::parked_leases);
+  CHECK(rig.leases->ids().size() <= limits::idle_leases);
 }
 
 TEST_CASE("a soak leaves no caller unanswered and leaks nothing", "[soak]") {
@@ -231,8 +231,7 @@ TEST_CASE("a soak leaves no caller unanswered and leaks nothing", "[soak]") {
              std::min(total, pulls_to_warm_up), format_bytes(last.resident));
   CHECK(last.resident <= warm.resident * 11 / 10);
   fmt::print("waiting for the {} leases of abandoned pulls to expire\n", rig.leases->ids().size());
-  CHECK(
-      eventually([&] { return rig.leases->ids().empty(); }, limits::parked_lease_time + patience));
+  CHECK(eventually([&] { return rig.leases->ids().empty(); }, limits::idle_lease_time + patience));
 }
 
 }  // namespace

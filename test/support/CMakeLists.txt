@@ -14,6 +14,7 @@ target_link_libraries(pulld_support
 set_source_files_properties(locations.cpp PROPERTIES COMPILE_DEFINITIONS
   "PULLD_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PULLD_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
 
+add_subdirectory(driver)
 add_subdirectory(node)
 add_subdirectory(machine)
 add_subdirectory(preload)

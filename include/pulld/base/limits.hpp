@@ -26,11 +26,11 @@ inline constexpr Duration runtime_wait = std::chrono::seconds{10};
 
 // Leases that no caller waits for: how many, for how long, and on how much disk. They hold nothing
 // when the image filesystem has less than the given share free.
-inline constexpr std::size_t parked_leases = 256;
-inline constexpr Duration parked_lease_time = std::chrono::minutes{10};
-inline constexpr Bytes parked_lease_bytes = 10 * gibibyte;
-inline constexpr int parked_lease_disk_percent = 5;
-inline constexpr int parked_lease_free_percent = 15;
+inline constexpr std::size_t idle_leases = 256;
+inline constexpr Duration idle_lease_time = std::chrono::minutes{10};
+inline constexpr Bytes idle_lease_bytes = 10 * gibibyte;
+inline constexpr int idle_lease_disk_percent = 5;
+inline constexpr int idle_lease_free_percent = 15;
 inline constexpr std::size_t pending_lease_deletions = 16'384;
 
 inline constexpr Bytes manifest_bytes = 4 * mebibyte;

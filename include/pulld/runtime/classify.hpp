@@ -10,11 +10,10 @@ namespace pulld::runtime {
 // The runtime is not there, or has not finished starting.
 bool is_away(const rpc::Status& status);
 
-bool is_disk_full(const rpc::Status& status);
-
-// How a PullImage ended. Runtimes give the cause only as text, and that text also holds the
-// image's name, which a pod's author chooses; so only phrases that no name can contain count.
-scheduler::Outcome classify(const rpc::Status& status);
+// How a PullImage ended; the result has no progress. Runtimes give the cause only as text. That
+// text also holds the image's name, which a pod's author chooses, so only phrases that no name can
+// supply count.
+scheduler::AttemptResult classify(const rpc::Status& status);
 
 // Whether a containerd of this version, such as "v2.1.4", shares its download permits among pulls.
 bool may_share_permits(std::string_view version);

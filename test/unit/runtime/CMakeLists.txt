@@ -1,1 +1,1 @@
-pulld_test(runtime LABEL unit LINK pulld_runtime pulld_support)
+pulld_test(runtime LABEL unit LINK pulld_driver)

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "pulld/base/limits.hpp"
+#include "runtime/containerd/retention.hpp"
 #include "runtime/pressure.hpp"
-#include "runtime/retention.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
 
@@ -18,12 +18,16 @@ constexpr Instant now = Instant{} + 24h;
 // 5 % of it is 5,000 bytes.
 constexpr Disk small_disk{.total = 100'000, .available = 50'000};
 
-ParkedLease parked(Duration age, Weights weights) {
-  return {.since = now - age, .weights = std::move(weights)};
+IdleLease idle(Duration age, DiskUse use) {
+  return {.since = now - age, .use = std::move(use)};
 }
 
-Ids surplus(const ParkedLeases& leases, std::optional<Disk> disk = small_disk) {
-  return decide_retention(leases, now, disk).surplus;
+bool never_in_use(const std::string& /*id*/) {
+  return false;
+}
+
+Ids surplus(const IdleLeaseMap& leases, std::optional<Disk> disk = small_disk) {
+  return decide_retention(leases, now, disk, never_in_use).surplus;
 }
 
 TEST_CASE("a lease's id says that it is ours, and for which image") {
@@ -40,47 +44,53 @@ TEST_CASE("a lease's id says that it is ours, and for which image") {
   }
 }
 
-TEST_CASE("a parked lease lasts ten minutes, weighed or not") {
-  CHECK(surplus({{"a", parked(10min - 1ns, {{"blob", 1}})}}).empty());
-  CHECK(surplus({{"a", parked(10min, {{"blob", 1}})}}) == Ids{"a"});
+TEST_CASE("an idle lease lasts ten minutes, measured or not") {
+  CHECK(surplus({{"a", idle(10min - 1ns, {{"blob", 1}})}}).empty());
+  CHECK(surplus({{"a", idle(10min, {{"blob", 1}})}}) == Ids{"a"});
   CHECK(surplus({{"a", {.since = now - 9min}}}).empty());
   CHECK(surplus({{"a", {.since = now - 10min}}}) == Ids{"a"});
 }
 
-TEST_CASE("a lease that holds nothing goes at once") {
-  CHECK(surplus({{"a", parked(0s, {})}}) == Ids{"a"});
+TEST_CASE("an idle lease does not expire while its image is being pulled") {
+  const IdleLeaseMap leases{{"a", idle(1h, {{"a", 1}})}, {"b", idle(1h, {{"b", 1}})}};
+  const auto in_use = [](const std::string& id) { return id == "a"; };
+  CHECK(decide_retention(leases, now, small_disk, in_use).surplus == Ids{"b"});
 }
 
-TEST_CASE("parked leases hold at most the lesser of 5 % of the disk and 10 GiB") {
-  CHECK(surplus({{"a", parked(0s, {{"blob", 5'000}})}}).empty());
-  CHECK(surplus({{"a", parked(0s, {{"blob", 5'001}})}}) == Ids{"a"});
+TEST_CASE("a lease that holds nothing goes at once") {
+  CHECK(surplus({{"a", idle(0s, {})}}) == Ids{"a"});
+}
+
+TEST_CASE("idle leases hold at most the lesser of 5 % of the disk and 10 GiB") {
+  CHECK(surplus({{"a", idle(0s, {{"blob", 5'000}})}}).empty());
+  CHECK(surplus({{"a", idle(0s, {{"blob", 5'001}})}}) == Ids{"a"});
 
   const auto disk =
       GENERATE(std::optional<Disk>{}, std::optional{Disk{1000 * gibibyte, 900 * gibibyte}});
-  CHECK(surplus({{"a", parked(0s, {{"blob", 10 * gibibyte}})}}, disk).empty());
-  CHECK(surplus({{"a", parked(0s, {{"blob", 10 * gibibyte + 1}})}}, disk) == Ids{"a"});
+  CHECK(surplus({{"a", idle(0s, {{"blob", 10 * gibibyte}})}}, disk).empty());
+  CHECK(surplus({{"a", idle(0s, {{"blob", 10 * gibibyte + 1}})}}, disk) == Ids{"a"});
 }
 
 TEST_CASE("the newest leases that fit are kept, and what they share counts once") {
-  const ParkedLeases leases{{"huge", parked(1s, {{"h", 6'000}})},
-                            {"new", parked(2s, {{"shared", 3'000}})},
-                            {"sibling", parked(3s, {{"shared", 3'000}, {"s", 1'000}})},
-                            {"old", parked(4s, {{"o", 1'500}})},
-                            {"tiny", parked(5s, {{"t", 10}})}};
-  const Retention retention = decide_retention(leases, now, small_disk);
+  const IdleLeaseMap leases{{"huge", idle(1s, {{"h", 6'000}})},
+                            {"new", idle(2s, {{"shared", 3'000}})},
+                            {"sibling", idle(3s, {{"shared", 3'000}, {"s", 1'000}})},
+                            {"old", idle(4s, {{"o", 1'500}})},
+                            {"tiny", idle(5s, {{"t", 10}})}};
+  const Retention retention = decide_retention(leases, now, small_disk, never_in_use);
   CHECK(retention.surplus == Ids{"huge", "old"});
   CHECK(retention.held == 4'010);
 }
 
 TEST_CASE("nothing is kept on a disk with under 15 % free") {
-  const ParkedLeases leases{{"a", parked(0s, {{"blob", 1}})}, {"unweighed", {.since = now}}};
+  const IdleLeaseMap leases{{"a", idle(0s, {{"blob", 1}})}, {"unmeasured", {.since = now}}};
   CHECK(surplus(leases, Disk{100'000, 15'000}).empty());
-  CHECK(surplus(leases, Disk{100'000, 14'999}) == Ids{"a", "unweighed"});
+  CHECK(surplus(leases, Disk{100'000, 14'999}) == Ids{"a", "unmeasured"});
 }
 
 TEST_CASE("past the limit on their number the oldest lease goes") {
-  ParkedLeases leases{{"oldest", {.since = now - 1min}}};
-  while (leases.size() < limits::parked_leases) {
+  IdleLeaseMap leases{{"oldest", {.since = now - 1min}}};
+  while (leases.size() < limits::idle_leases) {
     leases[std::to_string(leases.size())] = {.since = now};
   }
   CHECK(surplus(leases).empty());

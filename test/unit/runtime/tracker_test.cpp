@@ -1,4 +1,4 @@
-#include "runtime/tracker.hpp"
+#include "runtime/containerd/tracker.hpp"
 
 #include <chrono>
 #include <map>
@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 using Offsets = std::vector<Bytes>;
 
 constexpr Bytes layer_size = 10 * mebibyte;
-constexpr WallTime now = WallTime{} + 1000h;
+constexpr WallTime start = WallTime{} + 1000h;  // Of the pull.
+constexpr WallTime earlier = start - 1h;
 
 // Blobs are named by one hexadecimal digit: letters for layers, and numbers for the rest.
 std::string digest(char name) {
@@ -37,7 +38,7 @@ struct Node {
   };
 
   void lease_blob(char name, const std::string& content, LayerBlobs labels = LayerBlobs::unknown) {
-    store[digest(name)] = {{static_cast<Bytes>(content.size()), labels}, content};
+    store[digest(name)] = {{static_cast<Bytes>(content.size()), labels, now}, content};
     lease.blobs.insert(digest(name));
   }
 
@@ -53,10 +54,19 @@ struct Node {
   }
 
   void lease_config() { lease_blob('0', R"({"rootfs":{}})"); }
-  void has_layer(char layer) { store[digest(layer)] = {{layer_size}, {}}; }
+  void has_layer(char layer, WallTime since = start) {
+    store[digest(layer)] = {{.size = layer_size, .created_at = since}, {}};
+  }
+
+  void had_part_of(char layer, Bytes offset) {
+    ingests[digest(layer)] = {offset, layer_size, earlier, earlier};
+    tracker.learn_initial_ingests(ingests);
+  }
 
   void other_fetches(char layer, Bytes offset, Duration idle = {}) {
-    ingests[digest(layer)] = {offset, layer_size, now - idle};
+    const auto known = ingests.find(digest(layer));
+    const WallTime started_at = known == ingests.end() ? now : known->second.started_at;
+    ingests[digest(layer)] = {offset, layer_size, now - idle, started_at};
   }
 
   void fetches(char layer, Bytes offset, Duration idle = {}) {
@@ -71,9 +81,9 @@ struct Node {
     has_layer(layer);
   }
 
-  scheduler::Progress look() {
+  scheduler::Progress look(AttemptState state = AttemptState::running) {
     calls = 0;
-    tracker.see(lease, std::make_shared<const Ingests>(ingests));
+    tracker.see(lease, std::make_shared<const Ingests>(ingests), state);
     while (answer_questions()) REQUIRE(calls < 100);
     return tracker.report(now);
   }
@@ -91,7 +101,11 @@ struct Node {
     if (!read) return false;
     ++calls;
     reads.push_back(*read);
-    tracker.learn_content(*read, store.at(*read).content);
+    if (reads_fail) {
+      tracker.postpone(*read);
+    } else {
+      tracker.learn_content(*read, store.at(*read).content);
+    }
     return true;
   }
 
@@ -103,7 +117,9 @@ struct Node {
     return {};
   }
 
-  Tracker tracker;
+  Tracker tracker{start};
+  WallTime now = start + 1min;
+  bool reads_fail = false;
   Holdings lease;
   Ingests ingests;
   std::map<std::string, Blob> store;
@@ -114,6 +130,12 @@ struct Node {
 Offsets offsets(const scheduler::Progress& progress) {
   Offsets all;
   for (const auto& layer : progress.layers) all.push_back(layer.offset);
+  return all;
+}
+
+Offsets inherited(const scheduler::Progress& progress) {
+  Offsets all;
+  for (const auto& layer : progress.layers) all.push_back(layer.inherited);
   return all;
 }
 
@@ -163,6 +185,8 @@ TEST_CASE_METHOD(Node, "a layer's offset counts whoever fetches it") {
   CHECK(offsets(progress) == Offsets{3 * mebibyte, mebibyte});
   CHECK_FALSE(progress.layers[0].ingesting);
   CHECK(progress.layers[1].ingesting);
+  CHECK(progress.layers[0].partial);
+  CHECK(progress.layers[1].partial);
   CHECK(progress.layers[0].idle == 2s);
   CHECK(progress.layers[1].idle == 1500us);
 
@@ -288,7 +312,7 @@ TEST_CASE_METHOD(Node, "a snapshot is worth measuring once its layer has arrived
   commits('a');
   look();
   CHECK(tracker.unpacking() == extracting('a', "9"));
-  tracker.learn_usage(extracting('a', "9"), 700);
+  tracker.learn_usage(extracting('a', "9"), 700, now);
   CHECK(look().unpacking_bytes == 700);
 
   lease.snapshots.insert(extracting('a', "2"));  // A later attempt's.
@@ -298,6 +322,82 @@ TEST_CASE_METHOD(Node, "a snapshot is worth measuring once its layer has arrived
   lease.snapshots = {extracting('a', "9"), committed('a')};
   CHECK(look().unpacked_layers == 1);
   CHECK_FALSE(tracker.unpacking());
+}
+
+TEST_CASE_METHOD(Node, "the figure for an unpack says how old it is") {
+  lease_manifest("a");
+  fetches('a', mebibyte);
+  lease.snapshots = {extracting('a')};
+  look();
+  now += 1min;
+  commits('a');
+  CHECK(look().unpacking_bytes_age == 0s);
+  now += 7s;
+  CHECK(look().unpacking_bytes_age == 7s);
+  tracker.learn_usage(extracting('a'), 700, now - 2s);
+  CHECK(look().unpacking_bytes_age == 2s);
+}
+
+TEST_CASE_METHOD(Node, "bytes from before the pull are inherited, also once their layer is whole") {
+  has_layer('a', earlier);
+  had_part_of('b', 3 * mebibyte);
+  lease_manifest("abc");
+  lease.blobs.insert(digest('a'));
+  fetches('b', 5 * mebibyte);
+  fetches('c', mebibyte);
+  const Offsets before{layer_size, 3 * mebibyte, 0};
+  CHECK(inherited(look()) == before);
+
+  commits('b');
+  commits('c');
+  const auto whole = look();
+  CHECK(inherited(whole) == before);
+  CHECK_FALSE(whole.layers[1].partial);
+}
+
+TEST_CASE_METHOD(Node, "a partial layer that starts again has inherited nothing") {
+  had_part_of('a', 3 * mebibyte);
+  lease_manifest("a");
+  look();
+  SECTION("pulld emptied it") {
+    tracker.learn_emptied(digest('a'));
+  }
+  SECTION("containerd collected it") {
+    ingests.clear();
+  }
+  fetches('a', 4 * mebibyte);
+  CHECK(inherited(look()) == Offsets{0});
+}
+
+TEST_CASE_METHOD(Node, "one look after a success accounts for every byte") {
+  had_part_of('b', mebibyte);
+  lease_blob('2', R"({"manifests":[]})");
+  lease_manifest("abc", GENERATE(LayerBlobs::kept, LayerBlobs::discarded));
+  lease_config();
+  commits('b');
+  commits('c');
+  const auto progress = look(AttemptState::succeeded);
+  CHECK(progress.sized);
+  CHECK(offsets(progress) == Offsets{layer_size, layer_size, layer_size});
+  CHECK(inherited(progress) == Offsets{layer_size, mebibyte, 0});
+  CHECK(reads == std::vector{digest('1')});
+}
+
+TEST_CASE_METHOD(Node, "a manifest that could not be read is read in the next look") {
+  lease_manifest("a");
+  reads_fail = true;
+  CHECK_FALSE(look().sized);
+  reads_fail = false;
+  CHECK(look().sized);
+}
+
+TEST_CASE_METHOD(Node, "of two manifests that show in one look, the newer one counts") {
+  lease_manifest("abc", LayerBlobs::kept, '3');
+  now += 1s;
+  lease_manifest("d");
+  const auto progress = look();
+  REQUIRE(progress.layers.size() == 1);
+  CHECK(progress.layers[0].digest == digest('d'));
 }
 
 }  // namespace

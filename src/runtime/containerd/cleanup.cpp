@@ -1,4 +1,4 @@
-#include "sweep.hpp"
+#include "cleanup.hpp"
 
 #include <chrono>
 #include <string_view>
@@ -27,13 +27,14 @@ void collect(Containerd& containerd, const Snapshot& snapshot, const Containerd:
   const auto created = [&containerd, snapshot, prepared](const rpc::Status& /*status*/) {
     containerd.prepare_snapshot(snapshot, snapshot.key, within(patience), prepared);
   };
-  containerd.create_lease(lease, WallTime::clock::now() + 1h, within(patience), created);
+  containerd.create_lease(lease, LeasePurpose::cleanup, WallTime::clock::now() + 1h,
+                          within(patience), created);
 }
 
 }  // namespace
 
-void sweep(Containerd& containerd, const std::string& lease, const std::string& image_filesystem,
-           Containerd::Done done) {
+void clean_up_snapshots(Containerd& containerd, const std::string& lease,
+                        const std::string& image_filesystem, Containerd::Done done) {
   const Snapshot empty{.snapshotter = snapshotter_of(image_filesystem), .key = lease};
   // The first collection frees the blobs, which gives the snapshotter room for the second.
   collect(containerd, empty,

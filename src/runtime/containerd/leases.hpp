@@ -5,9 +5,10 @@
 #include <random>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
-#include "containerd.hpp"
-#include "parking.hpp"
+#include "api.hpp"
+#include "idle_leases.hpp"
 #include "pulld/runtime/runtime.hpp"
 
 namespace pulld::runtime {
@@ -20,9 +21,10 @@ class Leases {
 
   struct Lease {
     std::string id;
+    WallTime created_at;
     State state = State::creating;
-    int calls = 0;                   // To Create, still unanswered.
-    std::optional<bool> keep_bytes;  // Set once the pull is over.
+    int calls = 0;                     // To Create, still unanswered.
+    std::optional<Disposal> disposal;  // Set once the pull is over.
   };
 
   using Ensured = std::function<void(const rpc::Status&, const std::string& id)>;
@@ -32,20 +34,19 @@ class Leases {
 
   // Before every attempt, as the lease may have expired or been deleted since the last.
   void ensure(scheduler::PullId pull, const std::string& image, Ensured done);
-  void release(scheduler::PullId pull, bool keep_bytes);
-  // Makes the pull's next attempt fetch its unfinished layers from their first byte, as far as
-  // containerd lets it. The pull must have a lease.
-  void empty_partial_layers(scheduler::PullId pull, std::function<void()> done);
-  // After each reconnect. Parks the leases that an earlier pulld left behind.
+  void release(scheduler::PullId pull, Disposal disposal);
+  // After each reconnect. Takes over the leases that an earlier pulld left behind.
   void adopt();
   // After a pull has filled the disk.
-  void sweep_disk();
+  void clean_up_disk();
 
   // Null if the pull never asked for one.
   [[nodiscard]] const Lease* find(scheduler::PullId pull) const;
+  [[nodiscard]] std::vector<std::string> idle_of_same_image(const std::string& id) const {
+    return idle_.of_same_image(id);
+  }
 
  private:
-  void empty_ingests(const Refs& refs, const std::string& id, const std::function<void()>& done);
   void retire_if_done(scheduler::PullId pull);
   void report();
 
@@ -53,7 +54,7 @@ class Leases {
   telemetry::Telemetry& telemetry_;
   std::mt19937_64 random_;
   std::unordered_map<scheduler::PullId, Lease> active_;
-  Parking parking_;
+  IdleLeases idle_;
   Timer adoption_timer_;
 };
 

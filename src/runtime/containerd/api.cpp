@@ -1,8 +1,8 @@
-#include "containerd.hpp"
+#include "api.hpp"
+
+#include <fmt/chrono.h>
 
 #include <algorithm>
-#include <array>
-#include <ctime>
 #include <string_view>
 #include <utility>
 
@@ -13,6 +13,8 @@ namespace pulld::runtime {
 namespace {
 
 namespace api = pulld::containerd;
+
+constexpr std::string_view purpose_label = "pulld/purpose";
 
 rpc::CallOptions options(std::string_view method, rpc::Deadline deadline) {
   return {.method = "/containerd.services." + std::string{method},
@@ -64,11 +66,7 @@ std::string snapshot_request(const Snapshot& snapshot) {
 }
 
 std::string rfc3339(WallTime time) {
-  const std::time_t seconds = WallTime::clock::to_time_t(time);
-  std::tm utc{};
-  gmtime_r(&seconds, &utc);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &utc)};
+  return fmt::format("{:%FT%TZ}", fmt::gmtime(WallTime::clock::to_time_t(time)));
 }
 
 WallTime to_time(const api::Timestamp& stamp) {
@@ -81,12 +79,6 @@ Bytes to_size(std::int64_t size) {
   return std::clamp<Bytes>(size, 0, limits::image_bytes);
 }
 
-// An ingest's ref is "KIND-DIGEST" or "KIND-NAME@DIGEST".
-std::string digest_of(const std::string& ref) {
-  const auto at = ref.rfind('@');
-  return ref.substr((at == std::string::npos ? ref.find('-') : at) + 1);
-}
-
 IngestKind kind_of(std::string_view ref) {
   const bool metadata =
       ref.starts_with("index-") || ref.starts_with("manifest-") || ref.starts_with("config-");
@@ -97,10 +89,25 @@ std::string to_version(const api::VersionResponse& response) {
   return response.version();
 }
 
-std::vector<std::string> to_ids(const api::ListLeasesResponse& response) {
-  std::vector<std::string> ids;
-  for (const auto& lease : response.leases()) ids.push_back(lease.id());
-  return ids;
+std::string_view name_of(LeasePurpose purpose) {
+  return purpose == LeasePurpose::cleanup ? "cleanup" : "pull";
+}
+
+LeasePurpose purpose_of(const api::ListLeasesResponse::Lease& lease) {
+  for (const auto& label : lease.labels()) {
+    if (label.key() != purpose_label || label.value() == name_of(LeasePurpose::pull)) continue;
+    return label.value() == name_of(LeasePurpose::cleanup) ? LeasePurpose::cleanup
+                                                           : LeasePurpose::unknown;
+  }
+  return LeasePurpose::pull;
+}
+
+std::vector<LeaseInfo> to_leases(const api::ListLeasesResponse& response) {
+  std::vector<LeaseInfo> leases;
+  for (const auto& lease : response.leases()) {
+    leases.push_back({lease.id(), to_time(lease.created_at()), purpose_of(lease)});
+  }
+  return leases;
 }
 
 Holdings to_holdings(const api::ListResourcesResponse& response) {
@@ -111,6 +118,8 @@ Holdings to_holdings(const api::ListResourcesResponse& response) {
       holdings.blobs.insert(resource.id());
     } else if (resource.type() == "ingests") {
       holdings.ingests.emplace(digest_of(resource.id()), kind_of(resource.id()));
+    } else if (resource.type() == "images") {
+      holdings.images.insert(resource.id());
     } else if (resource.type().starts_with(snapshots)) {
       holdings.snapshots.insert({resource.type().substr(snapshots.size()), resource.id()});
     }
@@ -138,7 +147,7 @@ Ingests to_ingests(const api::ListStatusesResponse& response) {
   Ingests ingests;
   for (const auto& status : response.statuses()) {
     const Ingest ingest{to_size(status.offset()), to_size(status.total()),
-                        to_time(status.updated_at())};
+                        to_time(status.updated_at()), to_time(status.started_at())};
     // One blob can have ingests under several refs; the one written last is the live one.
     Ingest& known = ingests[digest_of(status.ref())];
     if (ingest.updated_at >= known.updated_at) known = ingest;
@@ -152,8 +161,13 @@ BlobInfo to_info(const api::InfoResponse& response) {
     return std::any_of(labels.begin(), labels.end(),
                        [prefix](const auto& label) { return label.key().starts_with(prefix); });
   };
-  BlobInfo info{.size = to_size(response.info().size())};
-  if (has("containerd.io/gc.ref.content.config")) {
+  BlobInfo info{.size = to_size(response.info().size()),
+                .created_at = to_time(response.info().created_at()),
+                .has_references = has("containerd.io/gc.ref.")};
+  for (const auto& label : labels) {
+    if (label.key() == "containerd.io/gc.ref.content.config") info.config = label.value();
+  }
+  if (!info.config.empty()) {
     info.layer_blobs =
         has("containerd.io/gc.ref.content.l.") ? LayerBlobs::kept : LayerBlobs::discarded;
   }
@@ -166,6 +180,12 @@ Bytes to_usage(const api::UsageResponse& response) {
 
 }  // namespace
 
+// An ingest's ref is "KIND-DIGEST" or "KIND-NAME@DIGEST".
+std::string digest_of(const std::string& ref) {
+  const auto at = ref.rfind('@');
+  return ref.substr((at == std::string::npos ? ref.find('-') : at) + 1);
+}
+
 rpc::Headers lease_header(const std::string& lease) {
   return {{"containerd-lease", lease}};
 }
@@ -175,18 +195,22 @@ void Containerd::version(rpc::Deadline deadline, Got<std::string> done) {
                decoded(to_version, std::move(done)));
 }
 
-void Containerd::list_leases(rpc::Deadline deadline, Got<std::vector<std::string>> done) {
+void Containerd::list_leases(rpc::Deadline deadline, Got<std::vector<LeaseInfo>> done) {
   client_.call(options("leases.v1.Leases/List", deadline), std::string{},
-               decoded(to_ids, std::move(done)));
+               decoded(to_leases, std::move(done)));
 }
 
-void Containerd::create_lease(const std::string& id, WallTime expiry, rpc::Deadline deadline,
-                              Done done) {
+void Containerd::create_lease(const std::string& id, LeasePurpose purpose, WallTime expiry,
+                              rpc::Deadline deadline, Done done) {
   api::CreateLeaseRequest request;
   request.set_id(id);
-  auto& label = *request.add_labels();
-  label.set_key("containerd.io/gc.expire");
-  label.set_value(rfc3339(expiry));
+  const auto add_label = [&request](std::string_view key, std::string_view value) {
+    api::Label& label = *request.add_labels();
+    label.set_key(std::string{key});
+    label.set_value(std::string{value});
+  };
+  add_label("containerd.io/gc.expire", rfc3339(expiry));
+  add_label(purpose_label, name_of(purpose));
   client_.call(options("leases.v1.Leases/Create", deadline), request.SerializeAsString(),
                status_only(std::move(done)));
 }
@@ -210,6 +234,16 @@ void Containerd::holdings(const std::string& lease, rpc::Deadline deadline, Got<
 void Containerd::held_refs(const std::string& lease, rpc::Deadline deadline, Got<Refs> done) {
   client_.call(options("leases.v1.Leases/ListResources", deadline), lease_request(lease),
                decoded(to_held_refs, std::move(done)));
+}
+
+void Containerd::delete_resource(const std::string& lease, const Resource& resource,
+                                 rpc::Deadline deadline, Done done) {
+  api::DeleteResourceRequest request;
+  request.set_id(lease);
+  request.mutable_resource()->set_type(resource.type);
+  request.mutable_resource()->set_id(resource.id);
+  client_.call(options("leases.v1.Leases/DeleteResource", deadline), request.SerializeAsString(),
+               status_only(std::move(done)));
 }
 
 void Containerd::partial_refs(rpc::Deadline deadline, Got<Refs> done) {

@@ -19,6 +19,7 @@ struct Ingest {
   Bytes offset = 0;
   Bytes total = 0;
   WallTime updated_at;
+  WallTime started_at;
 };
 
 // All of the namespace's, by the blob's digest.
@@ -39,6 +40,7 @@ struct Holdings {
   std::set<std::string> blobs;
   std::map<std::string, IngestKind> ingests;  // By digest.
   std::set<Snapshot> snapshots;
+  std::set<std::string> images;  // containerd 2 adds the image records that a pull makes.
 
   [[nodiscard]] bool empty() const { return blobs.empty() && ingests.empty() && snapshots.empty(); }
 };
@@ -53,6 +55,28 @@ enum class LayerBlobs {
 struct BlobInfo {
   Bytes size = 0;
   LayerBlobs layer_blobs = LayerBlobs::unknown;
+  WallTime created_at;
+  bool has_references = false;  // It keeps other blobs or snapshots from garbage collection.
+  std::string config;           // The digest of a labelled manifest's config.
+};
+
+// Something that a lease holds, in containerd's terms.
+struct Resource {
+  std::string type;
+  std::string id;
+};
+
+// What a lease's label says that it is for.
+enum class LeasePurpose {
+  pull,     // Also a lease with no such label.
+  cleanup,  // See clean_up_snapshots().
+  unknown,  // A later pulld made it.
+};
+
+struct LeaseInfo {
+  std::string id;
+  WallTime created_at;
+  LeasePurpose purpose = LeasePurpose::pull;
 };
 
 }  // namespace pulld::runtime

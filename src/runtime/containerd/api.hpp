@@ -16,6 +16,9 @@ rpc::Headers lease_header(const std::string& lease);
 // Names of ingests. Two images can give one layer different ones.
 using Refs = std::set<std::string>;
 
+// The blob that an ingest of this name is for.
+std::string digest_of(const std::string& ref);
+
 // containerd's own API, in the namespace that its CRI uses.
 class Containerd {
  public:
@@ -28,13 +31,16 @@ class Containerd {
 
   void version(rpc::Deadline deadline, Got<std::string> done);
 
-  void list_leases(rpc::Deadline deadline, Got<std::vector<std::string>> done);
-  void create_lease(const std::string& id, WallTime expiry, rpc::Deadline deadline, Done done);
+  void list_leases(rpc::Deadline deadline, Got<std::vector<LeaseInfo>> done);
+  void create_lease(const std::string& id, LeasePurpose purpose, WallTime expiry,
+                    rpc::Deadline deadline, Done done);
   void delete_lease(const std::string& id, rpc::Deadline deadline, Done done);
   // The same, but answers only after the garbage collection that follows.
   void delete_lease_and_collect(const std::string& id, rpc::Deadline deadline, Done done);
   void holdings(const std::string& lease, rpc::Deadline deadline, Got<Holdings> done);
   void held_refs(const std::string& lease, rpc::Deadline deadline, Got<Refs> done);
+  void delete_resource(const std::string& lease, const Resource& resource, rpc::Deadline deadline,
+                       Done done);
 
   // The ingests that have any bytes.
   void partial_refs(rpc::Deadline deadline, Got<Refs> done);

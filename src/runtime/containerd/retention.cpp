@@ -26,17 +26,16 @@ bool is_hex(std::string_view text) {
 }
 
 bool is_nearly_full(const Disk& disk) {
-  return disk.available < disk.total / 100 * limits::parked_lease_free_percent;
+  return disk.available < disk.total / 100 * limits::idle_lease_free_percent;
 }
 
 Bytes budget(std::optional<Disk> disk) {
-  if (!disk) return limits::parked_lease_bytes;
-  return std::min(limits::parked_lease_bytes,
-                  disk->total / 100 * limits::parked_lease_disk_percent);
+  if (!disk) return limits::idle_lease_bytes;
+  return std::min(limits::idle_lease_bytes, disk->total / 100 * limits::idle_lease_disk_percent);
 }
 
-std::vector<const ParkedLeases::value_type*> newest_first(const ParkedLeases& leases) {
-  std::vector<const ParkedLeases::value_type*> sorted;
+std::vector<const IdleLeaseMap::value_type*> newest_first(const IdleLeaseMap& leases) {
+  std::vector<const IdleLeaseMap::value_type*> sorted;
   for (const auto& entry : leases) sorted.push_back(&entry);
   std::stable_sort(sorted.begin(), sorted.end(), [](const auto* one, const auto* other) {
     return one->second.since > other->second.since;
@@ -60,27 +59,28 @@ std::string_view image_prefix(std::string_view id) {
   return id.substr(0, image_prefix_size);
 }
 
-Retention decide_retention(const ParkedLeases& leases, Instant now, std::optional<Disk> disk) {
-  const std::size_t places = disk && is_nearly_full(*disk) ? 0 : limits::parked_leases;
-  const Weights nothing;
+Retention decide_retention(const IdleLeaseMap& leases, Instant now, std::optional<Disk> disk,
+                           const std::function<bool(const std::string& id)>& is_image_in_use) {
+  const std::size_t places = disk && is_nearly_full(*disk) ? 0 : limits::idle_leases;
+  const DiskUse nothing;
   Retention retention;
   std::size_t kept = 0;
   std::unordered_set<std::string_view> counted;
   for (const auto* entry : newest_first(leases)) {
     const auto& [id, lease] = *entry;
-    const Weights& weights = lease.weights ? *lease.weights : nothing;
+    const DiskUse& use = lease.use ? *lease.use : nothing;
     Bytes adds = 0;
-    for (const auto& [name, bytes] : weights) adds += counted.contains(name) ? 0 : bytes;
+    for (const auto& [name, bytes] : use) adds += counted.contains(name) ? 0 : bytes;
 
-    const bool expired = now - lease.since >= limits::parked_lease_time;
-    const bool empty = lease.weights && weights.empty();
+    const bool expired = now - lease.since >= limits::idle_lease_time && !is_image_in_use(id);
+    const bool empty = lease.use && use.empty();
     if (expired || empty || kept == places || retention.held + adds > budget(disk)) {
       retention.surplus.push_back(id);
       continue;
     }
     ++kept;
     retention.held += adds;
-    for (const auto& weight : weights) counted.insert(weight.first);
+    for (const auto& item : use) counted.insert(item.first);
   }
   return retention;
 }

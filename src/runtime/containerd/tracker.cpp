@@ -13,7 +13,7 @@ namespace {
 // An ingest vanishes a moment before its blob appears.
 constexpr int lookups_after_ingest = 3;
 // containerd passes over present layers in milliseconds. Longer means that it waits for a lock.
-constexpr int looks_until_blocked = 3;
+constexpr int inspections_until_blocked = 3;
 
 bool is_extraction(const Snapshot& snapshot) {
   return snapshot.key.starts_with("extract-");
@@ -30,17 +30,26 @@ bool lists(const image::Manifest& manifest, const std::string& digest) {
 
 }  // namespace
 
-void Tracker::see(Holdings holdings, std::shared_ptr<const Ingests> ingests) {
+void Tracker::learn_emptied(const std::string& digest) {
+  if (!initial_ingests_) initial_ingests_.emplace();
+  initial_ingests_->erase(digest);
+  if (const auto layer = layers_.find(digest); layer != layers_.end()) layer->second.inherited = 0;
+}
+
+void Tracker::see(Holdings holdings, std::shared_ptr<const Ingests> ingests, AttemptState state) {
+  state_ = state;
   track_snapshots(holdings);
   holdings_ = std::move(holdings);
   ingests_ = std::move(ingests);
   asked_.clear();
+  postponed_.clear();
   for (const auto& [digest, kind] : holdings_.ingests) {
     const auto ingest = ingests_->find(digest);
     if (sized_ || kind != IngestKind::layer || ingest == ingests_->end()) continue;
-    layers_.try_emplace(digest, Layer{.size = ingest->second.total, .lookups_left = 0});
-    if (std::count(loose_layers_.begin(), loose_layers_.end(), digest) == 0) {
-      loose_layers_.push_back(digest);
+    if (!layers_.contains(digest))
+      add_layer(digest, {.size = ingest->second.total, .lookups_left = 0});
+    if (std::count(unlisted_layers_.begin(), unlisted_layers_.end(), digest) == 0) {
+      unlisted_layers_.push_back(digest);
     }
   }
   for (auto& [digest, layer] : layers_) track_ingest(digest, layer);
@@ -61,15 +70,35 @@ void Tracker::track_snapshots(const Holdings& next) {
   });
 }
 
+Tracker::Layer& Tracker::add_layer(const std::string& digest, Layer layer) {
+  if (initial_ingests_ && initial_ingests_->contains(digest)) {
+    layer.inherited = initial_ingests_->at(digest).offset;
+  }
+  return layers_.emplace(digest, layer).first->second;
+}
+
+void Tracker::learn_blob(Layer& layer, const BlobInfo& info) const {
+  layer.found = true;
+  layer.lookups_left = 0;
+  layer.age = info.created_at < start_ ? Age::older : Age::newer;
+}
+
 void Tracker::track_ingest(const std::string& digest, Layer& layer) {
   const auto ingest = ingests_->find(digest);
   const bool was_ingesting = std::exchange(layer.ingesting, ingest != ingests_->end());
   if (layer.ingesting) {
     const bool moved = layer.ingest && layer.ingest->offset != ingest->second.offset;
     if (moved) follow_tag(digest);
-    // The blob that was found has been collected since.
-    if (!was_ingesting) layer.found = false;
+    if (!was_ingesting) {
+      // If a blob was found before, it has been collected since.
+      layer.found = false;
+      layer.age = Age::newer;
+    }
     layer.ingest = ingest->second;
+    const bool first_seen = !std::exchange(layer.seen_ingesting, true);
+    if (first_seen && !initial_ingests_) layer.inherited = layer.ingest->offset;
+    const bool is_older = layer.ingest->started_at < start_;
+    layer.inherited = is_older ? std::min(layer.inherited, layer.ingest->offset) : 0;
   } else if (was_ingesting) {
     layer.lookups_left = lookups_after_ingest;
   } else if (layer.lookups_left == 0 && !holdings_.ingests.contains(digest)) {
@@ -80,36 +109,49 @@ void Tracker::track_ingest(const std::string& digest, Layer& layer) {
 std::vector<std::string> Tracker::lookups() const {
   std::vector<std::string> digests;
   for (const std::string& digest : holdings_.blobs) {
-    if (!strangers_.contains(digest) && !is_accounted_for(digest)) digests.push_back(digest);
+    if (!unknown_blobs_.contains(digest) && !is_accounted_for(digest)) digests.push_back(digest);
   }
-  if (!versions_.empty() && !sized_ && layer_blobs() == LayerBlobs::unknown) {
+  if (state_ == AttemptState::running && !versions_.empty() && !sized_ &&
+      layer_blobs() == LayerBlobs::unknown) {
     digests.push_back(versions_[current_].digest);
   }
   for (const auto& [digest, layer] : layers_) {
-    if (layer.lookups_left > 0 && !has_blob(digest)) digests.push_back(digest);
+    // After a success, a layer that is not in the lease was skipped, so its blob does not matter.
+    const bool may_exist = layer.lookups_left > 0 && state_ != AttemptState::succeeded;
+    if (has_blob(digest) ? layer.age == Age::unknown : may_exist) digests.push_back(digest);
   }
-  std::erase_if(digests, [this](const std::string& digest) { return asked_.contains(digest); });
+  std::erase_if(digests, [this](const std::string& digest) {
+    return asked_.contains(digest) || postponed_.contains(digest);
+  });
   return digests;
 }
 
 void Tracker::learn_info(const std::string& digest, std::optional<BlobInfo> info) {
   asked_.insert(digest);
-  if (const auto layer = layers_.find(digest); layer != layers_.end()) {
-    layer->second.found = info.has_value();
-    layer->second.lookups_left = info ? 0 : std::max(0, layer->second.lookups_left - 1);
+  const auto layer = layers_.find(digest);
+  if (layer == layers_.end()) {
+    if (info) unknown_blobs_[digest].info = *info;
   } else if (info) {
-    strangers_[digest].info = *info;
+    learn_blob(layer->second, *info);
+  } else {
+    layer->second.found = false;
+    layer->second.lookups_left = std::max(0, layer->second.lookups_left - 1);
+    layer->second.age = Age::newer;
   }
 }
 
 std::optional<std::string> Tracker::next_read() const {
-  // Labelled manifests first. Each manifest that is read accounts for its config and layers.
-  std::optional<std::tuple<bool, Bytes, std::string>> best;
-  for (const auto& [digest, stranger] : strangers_) {
-    if (stranger.read || stranger.info.size > limits::manifest_bytes) continue;
-    if (is_accounted_for(digest)) continue;
-    const std::tuple rank{stranger.info.layer_blobs == LayerBlobs::unknown, stranger.info.size,
-                          digest};
+  // Labelled manifests come first, as each accounts for its config and layers. Among them the
+  // oldest does, so that the newest has the last word where a tag has moved.
+  std::optional<std::tuple<bool, WallTime, Bytes, std::string>> best;
+  for (const auto& [digest, blob] : unknown_blobs_) {
+    if (blob.read || blob.info.size > limits::manifest_bytes) continue;
+    if (is_accounted_for(digest) || postponed_.contains(digest)) continue;
+    const bool unlabelled = blob.info.layer_blobs == LayerBlobs::unknown;
+    // A caller waits for the last inspection, so it spends no round trip on the index.
+    if (unlabelled && state_ != AttemptState::running && !versions_.empty()) continue;
+    const std::tuple rank{unlabelled, unlabelled ? WallTime{} : blob.info.created_at,
+                          blob.info.size, digest};
     if (!best || rank < *best) best = rank;
   }
   if (!best) return std::nullopt;
@@ -117,13 +159,17 @@ std::optional<std::string> Tracker::next_read() const {
 }
 
 void Tracker::learn_content(const std::string& digest, std::string_view content) {
-  strangers_[digest].read = true;
+  if (std::exchange(unknown_blobs_[digest].read, true)) return;
   auto manifest = image::parse_manifest(content);
   if (!manifest) return;
   for (const image::Layer& listed : manifest->layers) {
-    const auto [entry, is_new] = layers_.try_emplace(listed.digest);
-    entry->second.size = listed.size;
-    if (is_new) track_ingest(listed.digest, entry->second);
+    if (!layers_.contains(listed.digest)) {
+      Layer& layer = add_layer(listed.digest, {});
+      track_ingest(listed.digest, layer);
+      const auto blob = unknown_blobs_.find(listed.digest);
+      if (blob != unknown_blobs_.end()) learn_blob(layer, blob->second.info);
+    }
+    layers_.at(listed.digest).size = listed.size;
   }
   versions_.push_back({digest, std::move(*manifest)});
   use_version(versions_.size() - 1);
@@ -133,7 +179,7 @@ void Tracker::use_version(std::size_t index) {
   current_ = index;
   if (versions_.size() > 1) stale_snapshots_ = earlier_snapshots_;
   position_ = {};
-  looks_at_position_ = 0;
+  inspections_at_position_ = 0;
   skipped_ = 0;
 }
 
@@ -147,7 +193,7 @@ void Tracker::follow_tag(const std::string& moving_layer) {
 }
 
 // containerd fetches every layer from the first one that has no snapshot, so all before that one
-// have theirs. It opens those ingests at once and in any order, hence the wait for a second look.
+// have theirs. It opens those ingests at once and in any order, so that needs a second inspection.
 void Tracker::track_position() {
   const image::Manifest& manifest = versions_[current_].manifest;
   Position position{.has_config = holdings_.blobs.contains(manifest.config_digest)};
@@ -169,18 +215,22 @@ void Tracker::track_position() {
 
   const bool confirmed = position.first_fetched == position_.first_fetched;
   const std::size_t first = position.first_fetched.value_or(0);
-  if (first < skipped_ || (first > skipped_ && confirmed)) {
+  // No second inspection follows a failure, and without blobs nothing else shows a skipped layer.
+  const bool only_evidence =
+      state_ == AttemptState::failed && layer_blobs() == LayerBlobs::discarded;
+  if (first < skipped_ || (first > skipped_ && (confirmed || only_evidence))) {
     skipped_ = first;
     // Later versions add the snapshots that they pass over to the lease; 1.6 does not.
     skipped_are_leased_ = position.snapshots >= skipped_;
   }
   const bool moved = position.has_config != position_.has_config || !confirmed ||
                      (!position.first_fetched && position.snapshots != position_.snapshots);
-  looks_at_position_ = moved ? 0 : looks_at_position_ + 1;
+  inspections_at_position_ = moved ? 0 : inspections_at_position_ + 1;
   position_ = position;
 }
 
 std::size_t Tracker::unpacked() const {
+  if (state_ == AttemptState::succeeded) return versions_[current_].manifest.layers.size();
   const std::size_t count = skipped_are_leased_ ? std::max(skipped_, position_.snapshots)
                                                 : skipped_ + position_.snapshots;
   return std::min(count, versions_[current_].manifest.layers.size());
@@ -198,7 +248,7 @@ bool Tracker::is_accounted_for(const std::string& digest) const {
 }
 
 LayerBlobs Tracker::layer_blobs() const {
-  return strangers_.at(versions_[current_].digest).info.layer_blobs;
+  return unknown_blobs_.at(versions_[current_].digest).info.layer_blobs;
 }
 
 // Where blobs are discarded, a present layer shows only once containerd has passed over it.
@@ -209,7 +259,7 @@ bool Tracker::knows_what_is_missing() const {
     return true;
   }
   return position_.has_config &&
-         looks_at_position_ >= (position_.first_fetched ? 1 : looks_until_blocked);
+         inspections_at_position_ >= (position_.first_fetched ? 1 : inspections_until_blocked);
 }
 
 scheduler::LayerProgress Tracker::describe(const std::string& digest, bool has_snapshot,
@@ -218,11 +268,16 @@ scheduler::LayerProgress Tracker::describe(const std::string& digest, bool has_s
   scheduler::LayerProgress progress{.digest = digest, .size = layer.size};
   if (has_snapshot || has_blob(digest)) {
     progress.offset = layer.size;
+    const bool skipped = has_snapshot && !holdings_.blobs.contains(digest) && !layer.seen_ingesting;
+    const bool was_there = skipped || layer.age == Age::older;
+    progress.inherited = was_there ? layer.size : std::min(layer.inherited, layer.size);
   } else if (layer.ingest) {
     // Without a manifest the size may be unknown.
     if (!sized_) progress.size = std::max(layer.size, layer.ingest->offset);
     progress.offset = std::min(layer.ingest->offset, progress.size);
+    progress.inherited = std::min(layer.inherited, progress.offset);
     progress.ingesting = holdings_.ingests.contains(digest);
+    progress.partial = true;
     progress.idle = std::max<Duration>(now - layer.ingest->updated_at, Duration::zero());
   }
   return progress;
@@ -231,7 +286,7 @@ scheduler::LayerProgress Tracker::describe(const std::string& digest, bool has_s
 scheduler::Progress Tracker::report(WallTime now) {
   if (!versions_.empty()) {
     track_position();
-    sized_ = sized_ || knows_what_is_missing();
+    sized_ = sized_ || state_ != AttemptState::running || knows_what_is_missing();
   }
   scheduler::Progress progress{.sized = sized_,
                                .committed_blobs = static_cast<int>(holdings_.blobs.size())};
@@ -240,9 +295,9 @@ scheduler::Progress Tracker::report(WallTime now) {
       progress.fetching_metadata = true;
     }
   }
-  for (const auto& entry : extractions_) progress.unpacking_bytes += entry.second.usage;
+  report_unpacking(progress, now);
   if (!sized_) {
-    for (const std::string& digest : loose_layers_) {
+    for (const std::string& digest : unlisted_layers_) {
       progress.layers.push_back(describe(digest, false, now));
     }
     return progress;
@@ -260,6 +315,25 @@ scheduler::Progress Tracker::report(WallTime now) {
   return progress;
 }
 
+void Tracker::report_unpacking(scheduler::Progress& progress, WallTime now) {
+  const bool is_unpacking = unpacking().has_value();
+  for (auto& [chain, extraction] : extractions_) {
+    progress.unpacking_bytes += extraction.usage;
+    if (!is_unpacking) continue;
+    if (!extraction.as_of) extraction.as_of = now;
+    progress.unpacking_bytes_age =
+        std::max<Duration>(progress.unpacking_bytes_age, now - *extraction.as_of);
+  }
+}
+
+std::set<std::string> Tracker::layer_digests() const {
+  std::set<std::string> digests;
+  if (versions_.empty()) return digests;
+  for (const image::Layer& layer : versions_[current_].manifest.layers)
+    digests.insert(layer.digest);
+  return digests;
+}
+
 std::optional<Snapshot> Tracker::unpacking() const {
   if (!sized_ || extractions_.empty()) return std::nullopt;
   // The snapshot is made before its layer arrives.
@@ -268,16 +342,18 @@ std::optional<Snapshot> Tracker::unpacking() const {
   if (next == layers.size() || !has_blob(layers[next].digest)) return std::nullopt;
   // There are several where layers are unpacked in parallel; they take turns.
   const auto earlier = [](const auto& one, const auto& other) {
-    return one.second.measured < other.second.measured;
+    return std::tie(one.second.measured, one.second.as_of) <
+           std::tie(other.second.measured, other.second.as_of);
   };
   return std::min_element(extractions_.begin(), extractions_.end(), earlier)->second.snapshot;
 }
 
-void Tracker::learn_usage(const Snapshot& snapshot, Bytes usage) {
+void Tracker::learn_usage(const Snapshot& snapshot, Bytes usage, WallTime asked_at) {
   const auto found = extractions_.find(chain_id(snapshot));
   if (found == extractions_.end() || found->second.snapshot != snapshot) return;
   found->second.usage = usage;
-  found->second.measured = ++measurements_;
+  found->second.as_of = asked_at;
+  found->second.measured = true;
 }
 
 }  // namespace pulld::runtime

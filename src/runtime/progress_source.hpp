@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pulld/rpc/channel.hpp"
+#include "pulld/rpc/reply.hpp"
+#include "pulld/scheduler/ids.hpp"
+#include "pulld/scheduler/inputs.hpp"
+
+namespace pulld::runtime {
+
+// What one kind of runtime offers beside CRI: a view of a pull's progress, and a place for its
+// bytes between attempts. No method calls back from within the call.
+class ProgressSource {
+ public:
+  // The headers go on the PullImage. The status is an error only if the runtime is away.
+  using Prepared = std::function<void(const rpc::Status&, rpc::Headers)>;
+  using Inspected = std::function<void(const std::vector<scheduler::Progress>&)>;
+  using LastInspected = std::function<void(std::optional<scheduler::Progress>)>;
+
+  virtual ~ProgressSource() = default;
+
+  // The runtime has come, gone or changed.
+  virtual void runtime_changed() = 0;
+
+  // Comes before each attempt. See scheduler::StartAttempt for `from_zero`. After a cancel,
+  // `done` does not run.
+  virtual rpc::Cancel prepare(scheduler::PullId pull, const std::string& image, bool from_zero,
+                              Prepared done) = 0;
+  // Leaves out a pull whose attempt has yet to be sent, or has just ended.
+  virtual void inspect(const std::vector<scheduler::PullId>& pulls, Inspected done) = 0;
+  // Inspects the pull once more if it can. It gives up soon, as a caller waits.
+  virtual void attempt_ended(scheduler::PullId pull, scheduler::Outcome outcome,
+                             LastInspected done) = 0;
+  virtual void release(scheduler::PullId pull, bool keep_bytes) = 0;
+};
+
+}  // namespace pulld::runtime
