@@ -89,7 +89,7 @@ TEST_CASE("a registry that refuses Range fails no pull, whatever stopped its dow
   if (!have_node("a registry that refuses Range")) return left_out();
   Rig rig{serial};
   const Call large = rig.pull_halfway("large");
-  rig.registry.set_fault("large", Fault::refuses_range);
+  rig.registry.refuse("large", Step::range, {.status = 416});
   const bool by_another_caller = GENERATE(false, true);
   CAPTURE(by_another_caller);
   if (by_another_caller) {

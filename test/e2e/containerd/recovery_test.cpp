@@ -12,11 +12,6 @@ void await_hang_up(const Rig& rig, const std::string& name) {
   wait_for("the download to stop", [&] { return rig.registry.traffic(name).downloading == 0; });
 }
 
-Bytes used_space(const Node& node) {
-  const auto space = std::filesystem::space(node.storage_dir());
-  return static_cast<Bytes>(space.capacity - space.free);
-}
-
 TEST_CASE("the last caller leaving stops the download, and the next one resumes it") {
   if (!have_node("an abandoned pull")) return left_out();
   Rig rig{serial};
@@ -128,12 +123,12 @@ TEST_CASE("a disk that fills gives the caller containerd's error, and gets its s
   Rig rig{serial, {.storage_bytes = 48 * megabyte}};
   rig.registry.add(sized_image("huge", size));
   rig.registry.add(sized_image("modest", 16 * megabyte));
-  const Bytes before = used_space(rig.node);
+  const Bytes before = rig.node.used_bytes();
 
   CHECK_THAT(rig.pull("huge").wait().error, contains("no space left on device"));
   CHECK(rig.pulld.metric("pulld_attempts_total") == 1);
   CHECK(eventually([&] { return rig.node.leases().empty(); }));
-  CHECK(eventually([&] { return used_space(rig.node) < before + megabyte; }));
+  CHECK(eventually([&] { return rig.node.used_bytes() < before + megabyte; }));
   rig.check_pulled(rig.pull("modest"), "modest");
 }
 

@@ -6,8 +6,8 @@
 
 #include <array>
 #include <atomic>
-#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
 #include <list>
 
 #include "support/net.hpp"
@@ -16,19 +16,24 @@ namespace pulld::test {
 
 namespace http = boost::beast::http;
 
-std::optional<HttpRequest> HttpPeer::read_request() {
+bool HttpPeer::read_more() {
   std::array<char, 4 * kibibyte> block{};
-  while (unread_.find("\r\n\r\n") == std::string::npos) {
-    const ssize_t size = ::read(socket_.get(), block.data(), block.size());
-    // A client may try TLS first, and must not be kept waiting for its handshake.
-    constexpr char tls_handshake = 0x16;
-    if (size <= 0 || (unread_.empty() && block[0] == tls_handshake)) return {};
-    unread_.append(block.data(), size);
+  const ssize_t size = ::read(socket_.get(), block.data(), block.size());
+  // A client may try TLS first, and must not be kept waiting for its handshake.
+  constexpr char tls_handshake = 0x16;
+  if (size <= 0 || (unread_.empty() && block[0] == tls_handshake)) return false;
+  unread_.append(block.data(), size);
+  return true;
+}
+
+std::optional<HttpRequest> HttpPeer::read_request() {
+  http::request_parser<http::string_body> parser;
+  parser.eager(true);
+  while (!parser.is_done()) {
+    boost::beast::error_code error = http::error::need_more;
+    if (!unread_.empty()) unread_.erase(0, parser.put(boost::asio::buffer(unread_), error));
+    if (error && (error != http::error::need_more || !read_more())) return {};
   }
-  http::request_parser<http::empty_body> parser;
-  boost::beast::error_code error;
-  unread_.erase(0, parser.put(boost::asio::buffer(unread_), error));
-  if (error) return {};
   const auto& request = parser.get();
   return HttpRequest{.method = request.method_string(),
                      .path = request.target().substr(0, request.target().find('?')),

@@ -33,6 +33,8 @@ class HttpPeer {
   void hang_up();
 
  private:
+  bool read_more();
+
   Descriptor socket_;
   std::string unread_;
 };

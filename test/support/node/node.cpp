@@ -183,6 +183,11 @@ Bytes Node::partial_bytes() {
   return sum;
 }
 
+Bytes Node::used_bytes() const {
+  const auto space = std::filesystem::space(storage_dir());
+  return static_cast<Bytes>(space.capacity - space.free);
+}
+
 // The API offers a collection only as part of a synchronous deletion.
 void Node::collect_garbage() {
   create_lease("collect");

@@ -56,6 +56,8 @@ class Node {
   void create_lease(const std::string& id, const std::map<std::string, std::string>& labels = {});
   // The bytes of all unfinished downloads.
   [[nodiscard]] Bytes partial_bytes();
+  // Of the file system that holds the images.
+  [[nodiscard]] Bytes used_bytes() const;
   // Returns once containerd has freed all that no image or lease holds.
   void collect_garbage();
 

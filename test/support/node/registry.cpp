@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr Bytes trickle_rate = 20'000;
 constexpr auto tag = "v1";
 
-// "/v2/NAME/manifests/TAG" or "/v2/NAME/blobs/DIGEST".
+// "/v2/NAME/KIND/OBJECT", where the kind is manifests, blobs, storage or tokens.
 struct Route {
   explicit Route(std::string_view path) {
     const auto pop = [&path] {
@@ -25,12 +25,12 @@ struct Route {
       return last;
     };
     object = pop();
-    manifest = pop() == "manifests";
+    kind = pop();
     if (path.starts_with("/v2/")) name = path.substr(4);
   }
 
   std::string name;
-  bool manifest = false;
+  std::string kind;
   std::string object;
 };
 
@@ -56,22 +56,24 @@ class Registry::Exchange {
     const Route route{request_.path};
     repository_ = &registry_.repositories_[route.name];
     ++traffic().requests;
-    const std::string& login = repository_->spec.login;
-    if (!login.empty() && request_.authorization != "Basic " + base64(login)) {
-      return refuse(401, "WWW-Authenticate: Basic realm=\"test\"\r\n");
-    }
-    if (route.manifest) {
+    if (route.kind == "tokens") return send_token();
+    if (route.kind != "storage" && !is_authorized()) return challenge();
+    if (route.kind == "manifests") {
       if (route.object == tag && request_.method == "HEAD") ++traffic().resolves;
       if (!hold_while([this] { return fault() == Fault::mute; })) return false;
       if (fault() == Fault::too_many_requests) return refuse(429);
       if (fault() == Fault::unavailable) return refuse(503);
+      if (const auto status = refusal_of(Step::manifest)) return refuse(*status);
     }
     const Blob* root = repository_->image.root;
     const Blob* blob = route.object == tag ? root : registry_.catalogue_.find(route.object);
     if (root == nullptr || blob == nullptr) return refuse(404);
     if (request_.method == "HEAD") return send_head(*blob, 0);
-    if (blob->payload) return send_layer(*blob);
-    return send_head(*blob, 0) && send(blob->bytes);
+    if (!blob->payload) return send_head(*blob, 0) && send(blob->bytes);
+    const Step step = route.kind == "storage" ? Step::storage : Step::layer;
+    if (const auto status = refusal_of(step)) return refuse(*status);
+    if (step == Step::layer && repository_->spec.redirects) return redirect(*blob);
+    return send_layer(*blob);
   }
 
  private:
@@ -106,6 +108,48 @@ class Registry::Exchange {
     return peer_.send_head(status, 0, headers);
   }
 
+  std::optional<int> refusal_of(Step step) {
+    const auto found = repository_->refusals.find(step);
+    if (found == repository_->refusals.end() || found->second.times == 0) return std::nullopt;
+    if (found->second.times) --*found->second.times;
+    return found->second.status;
+  }
+
+  [[nodiscard]] std::string url(std::string_view kind, std::string_view object) const {
+    return fmt::format("http://{}/v2/{}/{}/{}", registry_.host(), repository_->spec.name, kind,
+                       object);
+  }
+
+  [[nodiscard]] bool has_login() const {
+    const std::string& login = repository_->spec.login;
+    return login.empty() || request_.authorization == "Basic " + base64(login);
+  }
+
+  [[nodiscard]] bool is_authorized() const {
+    return repository_->spec.wants_token ? request_.authorization == "Bearer granted" : has_login();
+  }
+
+  bool challenge() {
+    const std::string scheme = repository_->spec.wants_token
+                                   ? fmt::format(R"(Bearer realm="{}")", url("tokens", "new"))
+                                   : R"(Basic realm="test")";
+    return refuse(401, "WWW-Authenticate: " + scheme + "\r\n");
+  }
+
+  bool send_token() {
+    // A client with a login tries OAuth's POST first.
+    if (request_.method != "GET") return peer_.send_head(405);
+    if (const auto status = refusal_of(Step::token)) return refuse(*status);
+    if (!has_login()) return refuse(401);
+    constexpr std::string_view token = R"({"token":"granted"})";
+    return peer_.send_head(200, token.size()) && send(token);
+  }
+
+  bool redirect(const Blob& layer) {
+    return peer_.send_head(307, 0,
+                           "Location: " + url("storage", layer.digest) + "?signature=x\r\n");
+  }
+
   bool send_head(const Blob& blob, Bytes start) {
     const std::size_t size = blob.bytes.size();
     std::string headers = fmt::format("Content-Type: {}\r\nDocker-Content-Digest: {}\r\n",
@@ -120,7 +164,8 @@ class Registry::Exchange {
     ++traffic().layer_requests;
     if (start > 0) ++traffic().range_requests;
     if (start >= std::ssize(layer.bytes)) return refuse(416);
-    if (start > 0 && fault() == Fault::refuses_range) return refuse(416);
+    if (const auto status = start > 0 ? refusal_of(Step::range) : std::nullopt)
+      return refuse(*status);
     if (fault() == Fault::ignores_range) start = 0;
     const Instant warm_at = now() + repository_->spec.delay;
     const auto cold = [&] { return fault() == Fault::slow_first_byte && now() < warm_at; };
@@ -134,6 +179,12 @@ class Registry::Exchange {
   bool send_body(const Blob& layer, Bytes offset) {
     const bool first_request = repository_->requested.insert(&layer).second;
     const Bytes size = std::ssize(layer.bytes);
+    std::string corrupted;
+    if (first_request && fault() == Fault::corrupt_once) {
+      corrupted = layer.bytes;
+      corrupted[size / 2] ^= 1;
+    }
+    const std::string_view bytes = corrupted.empty() ? layer.bytes : corrupted;
     const auto reached = [&](double share) {
       return static_cast<double>(offset) >= share * static_cast<double>(size);
     };
@@ -146,7 +197,7 @@ class Registry::Exchange {
       if (first_request && struck_by(Fault::reset_once)) return peer_.reset();
       if (!hold_while(blocked)) return false;
       const Bytes chunk = std::min(chunk_size(), size - offset);
-      if (!pace(chunk) || !send(std::string_view{layer.bytes}.substr(offset, chunk))) return false;
+      if (!pace(chunk) || !send(bytes.substr(offset, chunk))) return false;
       offset += chunk;
       traffic().layer_bytes += chunk;
     }
@@ -228,6 +279,16 @@ Traffic Registry::traffic(const std::string& name) const {
 void Registry::set_fault(const std::string& name, Fault fault) {
   const std::lock_guard lock{mutex_};
   repositories_.at(name).spec.fault = fault;
+}
+
+void Registry::refuse(const std::string& name, Step step, Refusal refusal) {
+  const std::lock_guard lock{mutex_};
+  repositories_.at(name).refusals[step] = refusal;
+}
+
+void Registry::set_login(const std::string& name, const std::string& login) {
+  const std::lock_guard lock{mutex_};
+  repositories_.at(name).spec.login = login;
 }
 
 void Registry::limit_link(Bytes rate) {

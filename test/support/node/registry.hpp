@@ -27,9 +27,23 @@ enum class Fault {
   mute,             // The manifest is never answered.
   slow_first_byte,  // Each request for a layer waits ImageSpec::delay, as at a cold cache.
   ignores_range,
-  refuses_range,      // With 416.
+  corrupt_once,       // One byte is wrong in the first response for each layer.
   too_many_requests,  // The manifest gets 429.
   unavailable,        // The manifest gets 503.
+};
+
+// The steps of a pull, any of which a registry may refuse.
+enum class Step {
+  token,
+  manifest,
+  layer,
+  range,    // A request for the rest of a layer.
+  storage,  // A request for a layer where a redirect has led; see ImageSpec::redirects.
+};
+
+struct Refusal {
+  int status = 0;
+  std::optional<int> times;  // Empty is for good.
 };
 
 struct ImageSpec {
@@ -37,7 +51,9 @@ struct ImageSpec {
   ImageContent content;
   Fault fault = Fault::none;
   Duration delay{};
-  std::string login;  // "user:password" for basic authentication; empty is public.
+  std::string login;         // "user:password"; empty is public.
+  bool wants_token = false;  // The login buys a bearer token, in place of basic authentication.
+  bool redirects = false;    // Layers are at another path, as in a blob store.
 };
 
 // An image of two layers that no other image has.
@@ -61,7 +77,7 @@ class Registry {
  public:
   explicit Registry(Link link = {});
 
-  // Returns the image's reference.
+  // Returns the image's reference. Adding a name again moves its tag.
   std::string add(const ImageSpec& spec);
 
   [[nodiscard]] std::string host() const;
@@ -71,6 +87,9 @@ class Registry {
 
   // These also act on responses that are under way.
   void set_fault(const std::string& name, Fault fault);
+  void refuse(const std::string& name, Step step, Refusal refusal);
+  // Tokens that the old login bought stay good.
+  void set_login(const std::string& name, const std::string& login);
   // Replaces Link::rate.
   void limit_link(Bytes rate);
   // Caps the image's layers together; 0 lifts the cap. A capped pull is slow but healthy.
@@ -94,6 +113,7 @@ class Registry {
     BuiltImage image;
     Traffic traffic;
     std::set<const Blob*> requested;
+    std::map<Step, Refusal> refusals;
     std::optional<double> gate;
     Bytes rate = 0;
     Pacer pacer;
