@@ -42,10 +42,12 @@ constexpr std::string_view usage =
 FAMILY is workload, workload-2.1, trouble, unruly or flood. -v also shows every inspection.
 )";
 
-void compare(std::uint64_t workloads, Runtime runtime) {
+// A workload on which a promise breaks has no figures, so it is named instead.
+bool compare(std::uint64_t workloads, Runtime runtime) {
   constexpr std::array names{"kubelet serial",    "kubelet 2",    "kubelet 5",
                              "kubelet unlimited", "pulld serial", "pulld auto"};
   std::array<Distribution, names.size()> rows;
+  Score left_out;
   for (std::uint64_t seed = 0; seed < workloads; ++seed) {
     Scenario scenario = random_workload(seed);
     scenario.runtime = runtime;
@@ -55,20 +57,27 @@ void compare(std::uint64_t workloads, Runtime runtime) {
       means.push_back(simulate_alone(scenario, slots).mean_wait());
     }
     const double best = std::ranges::min(means);
-    for (const auto& policy : {fixed_policy(1), adaptive_policy()}) {
-      scenario.policy = policy;
-      means.push_back(simulate(scenario).mean_wait());
+    try {
+      for (const auto& policy : {fixed_policy(1), adaptive_policy()}) {
+        scenario.policy = policy;
+        means.push_back(simulate(scenario).mean_wait());
+      }
+    } catch (const BrokenPromise& broken) {
+      left_out.broken[broken.what()].push_back(seed);
+      continue;
     }
     for (std::size_t i = 0; i < means.size(); ++i) rows.at(i).add(means[i] / best, seed);
   }
   fmt::print("\n| containerd {} | p10 | median | p90 | p99 | worst |\n|---|---|---|---|---|---|\n",
              runtime == Runtime::containerd_1 ? "1.x" : "2.1+");
-  for (std::size_t i = 0; i < rows.size(); ++i) {
+  for (std::size_t i = 0; i < rows.size() && !rows.at(i).samples().empty(); ++i) {
     const Distribution& row = rows.at(i);
     fmt::print("| {} | {:.2f} | {:.2f} | {:.2f} | {:.2f} | {:.2f} (seed {}) |\n", names.at(i),
                row.at(0.1).value, row.at(0.5).value, row.at(0.9).value, row.at(0.99).value,
                row.at(1).value, row.at(1).seed);
   }
+  fmt::print("{}", describe(left_out));
+  return left_out.broken.empty();
 }
 
 bool print_scores(const std::string& name, std::uint64_t seeds, std::uint64_t first) {
@@ -235,7 +244,9 @@ std::optional<bool> run_command(std::string_view command, Words words, const Hoo
     print_ablations(number(0), choose(ablations(), "rule", words.subspan(1)));
   } else if (takes("compare", 1, 1)) {
     fmt::print("Mean wait, as a ratio to the best kubelet setting for each workload.\n");
-    for (const Runtime runtime : containerds) compare(std::max(1ULL, number(0)), runtime);
+    bool kept = true;
+    for (const Runtime runtime : containerds) kept &= compare(number(0), runtime);
+    return kept;
   } else if (words.size() == 1) {
     return replay_seed(family(command), number(0), replay);
   } else {
