@@ -9,7 +9,9 @@ namespace {
 void check_each(const std::vector<Case>& cases) {
   for (const Case& each : cases) {
     DYNAMIC_SECTION(each.name) {
-      CHECK(failures(each) == std::vector<std::string>{});
+      const std::vector<std::string> failed = failures(each);
+      CAPTURE(failed);
+      CHECK(failed.empty());
     }
   }
 }

@@ -213,7 +213,7 @@ void print_ablations(std::uint64_t seeds, const std::vector<Ablation>& chosen) {
   const Scorecard base = scorecard(seeds);
   fmt::print("{}{}", scorecard_heading(), scorecard_row("nothing", base, base));
   for (const auto& [name, hooks] : chosen) {
-    std::fflush(stdout);
+    static_cast<void>(std::fflush(stdout));
     fmt::print("{}", scorecard_row(name, scorecard(seeds, hooks), base));
   }
 }

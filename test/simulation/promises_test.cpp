@@ -155,9 +155,10 @@ TEST_CASE("a proxy that only delays each call for a moment keeps promise 8") {
     Scenario delayed = scenario;
     delayed.costs.overhead += 0.01;
     for (Pod& pod : delayed.pods) pod.at += 0.05;
-    CAPTURE(name, seed);
-    CHECK(compare_with_runtime_alone(scenario, simulate_alone(scenario), simulate_alone(delayed))
-              .broken == std::set<std::string>{});
+    const Parity parity =
+        compare_with_runtime_alone(scenario, simulate_alone(scenario), simulate_alone(delayed));
+    CAPTURE(name, seed, parity.broken);
+    CHECK(parity.broken.empty());
   }
 }
 

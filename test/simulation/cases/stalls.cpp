@@ -106,7 +106,7 @@ void without_progress_data_a_pull_is_stopped_only_after_15_minutes_and_for_anoth
   scenario.add(5, 10);
   const Result result = play.run(scenario);
   const auto pauses = result.times<event::Paused>();
-  play.close_to("the first pause", pauses.empty() ? never : pauses.front(), 900, 1);
+  play.close_to("the first pause", pauses.empty() ? 0 : pauses.front(), 900, 1);
   play.at_most("wait", result.wait(4), 900);
 }
 

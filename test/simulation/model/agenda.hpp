@@ -12,7 +12,10 @@ namespace pulld::simulation {
 class Agenda {
  public:
   [[nodiscard]] double now() const { return now_; }
-  [[nodiscard]] double next() const { return tasks_.empty() ? never : tasks_.begin()->first; }
+  [[nodiscard]] double next() const {
+    if (tasks_.empty()) return never;
+    return tasks_.begin()->first;
+  }
 
   void at(double time, std::function<void()> task) { tasks_.emplace(time, std::move(task)); }
   void after(double seconds, std::function<void()> task) { at(now_ + seconds, std::move(task)); }

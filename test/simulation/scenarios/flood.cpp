@@ -11,7 +11,7 @@ namespace {
 using scheduler::Priority;
 
 constexpr std::uint64_t flood_stream = 4;
-constexpr std::size_t largest_annotations = 256 * 1024;
+constexpr std::size_t largest_annotations = std::size_t{256} * 1024;
 
 enum class Flood { present, missing, mute, stalled, small, huge, queue };
 
@@ -88,10 +88,10 @@ Scenario random_flood(std::uint64_t seed) {
   if (!fills_queue && own != rival && dice.chance(0.25)) namespaces = {pod.pod_namespace};
 
   double at = 0;
-  const auto add_next = [&] {
+  const auto add_next = [&, priority = rival] {
     at += add_flooder(dice, scenario, fills_queue ? Flood::queue : flood, at, pace);
     scenario.pods.back().pod_namespace = namespaces[scenario.pods.size() % namespaces.size()];
-    scenario.pods.back().priority = rival;
+    scenario.pods.back().priority = priority;
   };
   while (scenario.pods.size() <= namespaces.size()) add_next();
   // The flood outlasts the bound, so a pod that only waits for its end breaks it.
