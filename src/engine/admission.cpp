@@ -38,7 +38,8 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
     // A real merge key starts with a digit.
     return {.request = {.merge_key = "#" + std::to_string(static_cast<std::uint64_t>(caller)),
                         .image = "(unreadable request)",
-                        .priority = submission.priority.value_or(scheduler::Priority::normal)},
+                        .priority = submission.priority.value_or(scheduler::Priority::normal),
+                        .bytes = submission.request.size()},
             .violation = unreadable_violation(settings)};
   }
   const auto& reference = parsed->reference;
@@ -50,7 +51,10 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
                       .pod_name = shown(parsed->pod_name),
                       .priority = submission.priority
                                       ? *submission.priority
-                                      : config::priority_of(settings, parsed->pod, reference)},
+                                      : config::priority_of(settings, parsed->pod, reference),
+                      .by_digest = reference && !reference->digest.empty(),
+                      .keeps_trying = submission.keeps_trying,
+                      .bytes = submission.request.size()},
           .name = reference ? reference->name : "",
           .violation = config::check_policy(settings, parsed->pod.namespace_name, reference)};
 }

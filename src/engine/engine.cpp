@@ -10,9 +10,7 @@
 
 #include "admission.hpp"
 #include "pre_pulls.hpp"
-#include "presence.hpp"
 #include "pull_request.hpp"
-#include "pulld/base/limits.hpp"
 #include "pulld/engine/refusals.hpp"
 #include "pulld/runtime/timer.hpp"
 #include "pulld/scheduler/scheduler.hpp"
@@ -22,7 +20,6 @@ namespace pulld::engine {
 namespace {
 
 using scheduler::CallerId;
-using scheduler::Outcome;
 using scheduler::PullId;
 using scheduler::PullResult;
 
@@ -47,37 +44,30 @@ class Engine::Impl {
         scheduler_{settings_.scheduling, static_cast<int>(std::thread::hardware_concurrency()),
                    std::random_device{}()},
         timer_{io},
-        presence_{runtime,
-                  [this](PullId pull) { apply(scheduler_.report_presence(now(), pull, true)); }},
-        pre_pulls_{io,
-                   {.submit = std::bind_front(&Impl::submit, this),
+        pre_pulls_{{.submit = std::bind_front(&Impl::submit, this),
                     .withdraw = std::bind_front(&Impl::withdraw, this)}} {
     runtime_.start([this] { backend_changed(); });
   }
 
-  CallerId submit(Submission submission, Answered answered) {
+  CallerId submit(Submission submission, rpc::Respond respond) {
     const CallerId id{++callers_seen_};
     Admission admission = admit(id, submission, settings_, backend().is_containerd);
     if (admission.violation) report(*admission.violation, admission.request);
     if (admission.violation && admission.violation->enforced) {
-      answered(refusals::against_policy(*admission.violation), false);
-    } else if (!has_room(submission.request.size(), admission.request.priority)) {
-      report_no_room(admission.request);
-      answered(refusal(PullResult::queue_full), true);
-    } else {
-      waiting_bytes_ += submission.request.size();
-      runtime::Attempt attempt{
-          .image = std::move(admission.name),
-          .request = std::make_shared<const std::string>(std::move(submission.request)),
-          .trace = std::move(submission.trace)};
-      callers_.emplace(id, Caller{std::move(attempt), std::move(answered)});
-      apply(scheduler_.submit(now(), id, admission.request));
+      respond(refusals::against_policy(*admission.violation));
+      return id;
     }
+    runtime::Attempt attempt{
+        .image = std::move(admission.name),
+        .request = std::make_shared<const std::string>(std::move(submission.request)),
+        .trace = std::move(submission.trace)};
+    callers_.emplace(id, Caller{std::move(attempt), submission.priority, std::move(respond)});
+    apply(scheduler_.submit(now(), id, admission.request));
     return id;
   }
 
   void withdraw(CallerId caller) {
-    if (take(caller)) apply(scheduler_.withdraw(now(), caller));
+    if (callers_.erase(caller) > 0) apply(scheduler_.withdraw(now(), caller));
   }
 
   void cancel(CallerId caller) { apply(scheduler_.cancel(now(), caller)); }
@@ -88,7 +78,10 @@ class Engine::Impl {
   }
 
   void reconfigure(config::Settings settings) {
+    const bool new_rules = settings.image_policy != settings_.image_policy ||
+                           settings.priority_rules != settings_.priority_rules;
     settings_ = std::move(settings);
+    if (new_rules) admit_again();
     apply(scheduler_.reconfigure(now(), settings_.scheduling));
     if (phase_ == Phase::running) pre_pulls_.want(settings_.pre_pull_images);
   }
@@ -103,14 +96,7 @@ class Engine::Impl {
 
   void on_backend_change(std::function<void()> changed) { listener_ = std::move(changed); }
 
-  [[nodiscard]] auto status() const {
-    auto pulls = scheduler_.status(now());
-    if (backend().state.hung) {
-      for (auto& pull : pulls) pull.reason = scheduler::WaitReason::runtime_away;
-    }
-    return pulls;
-  }
-
+  [[nodiscard]] auto status() const { return scheduler_.status(now()); }
   [[nodiscard]] auto summary() const { return scheduler_.summary(now()); }
   [[nodiscard]] const runtime::Backend& backend() const { return runtime_.backend(); }
   [[nodiscard]] const config::Settings& settings() const { return settings_; }
@@ -120,19 +106,36 @@ class Engine::Impl {
 
   struct Caller {
     runtime::Attempt attempt;
-    Answered answered;
-  };
-
-  struct LastReply {
-    rpc::Reply reply;
-    Outcome outcome = Outcome::success;
+    std::optional<scheduler::Priority> fixed_priority;
+    rpc::Respond respond;
   };
 
   struct Delivery {
-    Answered answered;
+    rpc::Respond respond;
     rpc::Reply reply;
-    bool worth_retrying = false;
   };
+
+  // The scheduler hears of all changes at once, so that no refused pull starts in between.
+  void admit_again() {
+    std::vector<scheduler::Ruling> rulings;
+    for (auto next = callers_.begin(); next != callers_.end();) {
+      auto& [id, caller] = *next;
+      const Admission admission =
+          admit(id, {.request = *caller.attempt.request, .priority = caller.fixed_priority},
+                settings_, backend().is_containerd);
+      if (!admission.violation || !admission.violation->enforced) {
+        rulings.push_back({id, admission.request.priority});
+        ++next;
+        continue;
+      }
+      report(*admission.violation, admission.request);
+      rulings.push_back({id, std::nullopt});
+      outbox_.push_back(
+          {std::move(caller.respond), refusals::against_policy(*admission.violation)});
+      next = callers_.erase(next);
+    }
+    carry_out_all(scheduler_.reconsider(now(), rulings));
+  }
 
   // Callers hear only once every effect is carried out, as they may call back in.
   void apply(const scheduler::Effects& effects) {
@@ -154,7 +157,7 @@ class Engine::Impl {
     if (std::exchange(delivering_, true)) return;
     for (; !outbox_.empty(); outbox_.pop_front()) {
       Delivery& next = outbox_.front();
-      next.answered(std::move(next.reply), next.worth_retrying);
+      next.respond(std::move(next.reply));
     }
     delivering_ = false;
   }
@@ -167,7 +170,7 @@ class Engine::Impl {
         telemetry_.attempt_failed(pull, static_cast<int>(reply.status.code), reply.status.message,
                                   credentials_of(*request));
       }
-      last_replies_[pull] = {std::move(reply), result.outcome};
+      last_replies_[pull] = std::move(reply);
       apply(scheduler_.complete(now(), pull, result));
     };
     runtime_.start_attempt(start.pull, attempt, start.from_zero, std::move(ended));
@@ -182,30 +185,24 @@ class Engine::Impl {
   }
 
   void carry_out(const scheduler::CheckPresence& check) {
-    const std::string& image = callers_.at(check.caller).attempt.image;
-    if (!image.empty()) presence_.add(check.pull, image);
+    runtime_.check_presence(callers_.at(check.caller).attempt.image,
+                            [this, pull = check.pull](bool present) {
+                              apply(scheduler_.report_presence(now(), pull, present));
+                            });
   }
 
   void carry_out(const scheduler::Answer& answer) {
-    auto caller = take(answer.caller);
+    auto caller = callers_.extract(answer.caller);
     if (!caller) return;
-    Delivery& delivery = outbox_.emplace_back(Delivery{.answered = std::move(caller->answered)});
-    const auto last = last_replies_.find(answer.pull);
     const bool relayed = answer.result == PullResult::success || answer.result == PullResult::error;
-    if (relayed && last != last_replies_.end()) {
-      const Outcome outcome = last->second.outcome;
-      delivery.reply = last->second.reply;
-      delivery.worth_retrying = outcome != Outcome::success && outcome != Outcome::other_error;
-    } else {
-      delivery.reply = refusal(answer.result);
-      delivery.worth_retrying =
-          answer.result != PullResult::cancelled && answer.result != PullResult::shutdown;
-    }
+    outbox_.push_back({std::move(caller.mapped().respond),
+                       relayed
+                           ? last_replies_.at(answer.pull)
+                           : refusals::of(answer.result, settings_.scheduling, backend().socket)});
   }
 
   void carry_out(const scheduler::Release& release) {
     last_replies_.erase(release.pull);
-    presence_.remove(release.pull);
     runtime_.release(release.pull, release.keep_bytes);
   }
 
@@ -213,30 +210,12 @@ class Engine::Impl {
 
   void backend_changed() {
     apply(scheduler_.set_runtime(now(), backend().state));
-    presence_.resume();
     // Not sooner: a pod's pull can join a pre-pull only if both keys are made for one runtime.
     if (phase_ == Phase::awaiting_runtime && backend().state.reachable) {
       phase_ = Phase::running;
       pre_pulls_.want(settings_.pre_pull_images);
     }
     if (listener_) listener_();
-  }
-
-  std::optional<Caller> take(CallerId id) {
-    auto node = callers_.extract(id);
-    if (!node) return std::nullopt;
-    waiting_bytes_ -= node.mapped().attempt.request->size();
-    return std::move(node.mapped());
-  }
-
-  [[nodiscard]] bool has_room(std::size_t bytes, scheduler::Priority priority) const {
-    const bool critical = priority == scheduler::Priority::critical;
-    return waiting_bytes_ + bytes <=
-           limits::waiting_request_bytes + (critical ? limits::critical_reserve_bytes : 0);
-  }
-
-  [[nodiscard]] rpc::Reply refusal(PullResult result) const {
-    return refusals::of(result, settings_.scheduling, backend().socket);
   }
 
   void report(const config::Violation& violation, const scheduler::Request& request) {
@@ -247,29 +226,18 @@ class Engine::Impl {
                                 .audit_only = !violation.enforced});
   }
 
-  void report_no_room(const scheduler::Request& request) {
-    telemetry_.record({.image = request.image,
-                       .registry = request.registry,
-                       .pod_namespace = request.pod_namespace,
-                       .pod_name = request.pod_name,
-                       .priority = request.priority,
-                       .what = scheduler::event::Finished{.result = PullResult::queue_full}});
-  }
-
   runtime::Runtime& runtime_;
   telemetry::Telemetry& telemetry_;
   config::Settings settings_;
   scheduler::Scheduler scheduler_;
   runtime::Timer timer_;
-  PresenceChecks presence_;
   PrePulls pre_pulls_;
   Phase phase_ = Phase::awaiting_runtime;
   std::function<void()> listener_;
 
   std::uint64_t callers_seen_ = 0;
   std::unordered_map<CallerId, Caller> callers_;
-  std::size_t waiting_bytes_ = 0;  // Of the requests in callers_.
-  std::unordered_map<PullId, LastReply> last_replies_;
+  std::unordered_map<PullId, rpc::Reply> last_replies_;
   std::deque<Delivery> outbox_;
   bool delivering_ = false;
 };
@@ -281,9 +249,7 @@ Engine::Engine(boost::asio::io_context& io, runtime::Runtime& runtime,
 Engine::~Engine() = default;
 
 CallerId Engine::submit(Submission submission, rpc::Respond respond) {
-  return impl_->submit(
-      std::move(submission),
-      [respond = std::move(respond)](rpc::Reply reply, bool) { respond(std::move(reply)); });
+  return impl_->submit(std::move(submission), std::move(respond));
 }
 
 void Engine::withdraw(CallerId caller) {

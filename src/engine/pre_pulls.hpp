@@ -2,46 +2,32 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "pulld/engine/engine.hpp"
-#include "pulld/runtime/timer.hpp"
 
 namespace pulld::engine {
 
-// `worth_retrying` is false after a success and after a final refusal.
-using Answered = std::function<void(rpc::Reply, bool worth_retrying)>;
-
-// Pulls the configured images, as callers like any other.
+// Keeps one caller for each configured image, until it is pulled or refused.
 class PrePulls {
  public:
   struct Host {
-    std::function<scheduler::CallerId(Submission, Answered)> submit;
+    std::function<scheduler::CallerId(Submission, rpc::Respond)> submit;
     std::function<void(scheduler::CallerId)> withdraw;
   };
 
-  PrePulls(boost::asio::io_context& io, Host host);
+  explicit PrePulls(Host host) : host_{std::move(host)} {}
 
-  // Leaves running pulls of these images alone, starts the others, and withdraws the rest.
+  // Leaves the pulls of these images alone, starts the others, and withdraws the rest.
   void want(const std::vector<std::string>& images);
 
  private:
-  struct Wanted {
-    explicit Wanted(boost::asio::io_context& io) : retry{io} {}
+  void answered(const std::string& image, const rpc::Reply& reply);
 
-    std::optional<scheduler::CallerId> caller;  // Empty between tries.
-    runtime::Timer retry;
-    Duration back_off{};
-  };
-
-  void submit(const std::string& image);
-  void answered(const std::string& image, const rpc::Reply& reply, bool worth_retrying);
-
-  boost::asio::io_context& io_;
   Host host_;
-  std::map<std::string, Wanted> wanted_;  // Until done or finally refused.
+  std::map<std::string, scheduler::CallerId> wanted_;
 };
 
 }  // namespace pulld::engine

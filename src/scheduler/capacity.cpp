@@ -8,13 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Counted in busy time, so that an idle node forgets nothing. Expiry repeats the experiments.
-constexpr Duration memory = 60s;
-constexpr std::size_t fewest_samples = 40;
-
-constexpr double about_full = 0.7;
-constexpr double experiment_factor = 3;
-
 template <class Iterator>
 Duration total_length(Iterator first, Iterator last) {
   return std::accumulate(first, last, Duration{},
@@ -23,24 +16,24 @@ Duration total_length(Iterator first, Iterator last) {
 
 }  // namespace
 
-void Capacity::add(const Sample& sample) {
-  const double tolerated = sample.rough ? 0.3 : 0.65;
+void Capacity::add(const Tuning& tuning, const Sample& sample) {
+  const double tolerated = sample.rough ? tuning.rough_shortfall : tuning.shortfall;
   shortfalls_ = sample.rate < tolerated * expected(sample.streams) ? shortfalls_ + 1 : 0;
   samples_.push_back(sample);
   ++samples_seen_;
   const auto short_from =
       samples_.end() - static_cast<long>(std::min(shortfalls_, samples_.size()));
   if (on_drop_ == OnDrop::forget && shortfalls_ >= 2 &&
-      total_length(short_from, samples_.end()) >= 1500ms) {
+      total_length(short_from, samples_.end()) >= tuning.drop_after) {
     samples_.erase(samples_.begin(), short_from);
     shortfalls_ = 0;
   }
-  while (samples_.size() > fewest_samples &&
-         total_length(samples_.begin(), samples_.end()) > memory) {
+  while (std::ssize(samples_) > tuning.fewest_samples &&
+         total_length(samples_.begin(), samples_.end()) > tuning.sample_memory) {
     samples_.pop_front();
   }
-  if (on_drop_ == OnDrop::forget) trim_bursts();
-  summarise();
+  if (tuning.rules.trim_bursts && on_drop_ == OnDrop::forget) trim_bursts();
+  summarise(tuning);
 }
 
 // After a hiccup the socket buffers empty faster than the path can go. Such a sample is lowered
@@ -60,7 +53,7 @@ void Capacity::trim_bursts() {
   }
 }
 
-void Capacity::summarise() {
+void Capacity::summarise(const Tuning& tuning) {
   rate_ = stream_rate_ = widest_full_ = most_pulls_ = 0;
   Duration capped_for{};
   for (const auto& sample : samples_) {
@@ -68,7 +61,7 @@ void Capacity::summarise() {
     stream_rate_ = std::max(stream_rate_, sample.rate / sample.streams);
   }
   for (const auto& sample : samples_) {
-    if (sample.rate >= about_full * rate_) {
+    if (sample.rate >= tuning.near_capacity * rate_) {
       widest_full_ = std::max(widest_full_, sample.streams);
       most_pulls_ = std::max(most_pulls_, sample.pulls);
     } else if (!sample.rough && sample.rate / sample.streams >= 0.8 * stream_rate_) {
@@ -76,18 +69,18 @@ void Capacity::summarise() {
     }
   }
   // One short sample may be a hiccup, and a false cap would keep the window wide for a minute.
-  capped_ = capped_for >= 400ms;
+  capped_ = capped_for >= tuning.capped_after;
 }
 
 double Capacity::expected(double streams) const {
   return std::min(rate_, streams * stream_rate_);
 }
 
-double Capacity::streams_wanted(Offer offer) const {
+double Capacity::streams_wanted(const Tuning& tuning, Offer offer) const {
   const double knee = rate_ / stream_rate_;
   const bool tried_all = most_pulls_ >= 0.75 * offer.pulls || widest_full_ >= 0.75 * offer.streams;
-  if (widest_full_ < 1.4 * knee && !tried_all) return experiment_factor * knee;
-  if (!capped_) return std::min(knee / experiment_factor, rate_ / lowest_plausible_cap);
+  if (widest_full_ < 1.4 * knee && !tried_all) return tuning.experiment_factor * knee;
+  if (!capped_) return std::min(knee / tuning.experiment_factor, rate_ / tuning.lowest_stream_cap);
   // A margin for wide windows, which must not round a narrow one up to a second pull.
   return 1.1 * knee - 0.4;
 }

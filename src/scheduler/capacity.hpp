@@ -6,9 +6,6 @@
 
 namespace pulld::scheduler {
 
-// No real cap on one connection is this low, and experiments at such rates take minutes.
-inline constexpr double lowest_plausible_cap = 150'000;
-
 // Models a path as min(rate, streams * stream_rate), and says how many streams to put on it.
 // Both figures are the best seen lately, so each is only a lower bound until a sample on the far
 // side of the knee confirms it. Until then streams_wanted() asks for that experiment.
@@ -19,7 +16,7 @@ class Capacity {
   Capacity() = default;
   explicit Capacity(OnDrop on_drop) : on_drop_{on_drop} {}
 
-  void add(const Sample& sample);
+  void add(const Tuning& tuning, const Sample& sample);
 
   [[nodiscard]] bool known() const { return rate_ > 0; }
   [[nodiscard]] int samples_seen() const { return samples_seen_; }
@@ -34,11 +31,11 @@ class Capacity {
     int streams;
   };
   // Requires known().
-  [[nodiscard]] double streams_wanted(Offer offer) const;
+  [[nodiscard]] double streams_wanted(const Tuning& tuning, Offer offer) const;
 
  private:
   void trim_bursts();
-  void summarise();
+  void summarise(const Tuning& tuning);
 
   OnDrop on_drop_ = OnDrop::forget;
   std::deque<Sample> samples_;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "meter.hpp"
@@ -17,115 +18,145 @@ struct Layer {
   Bytes size = 0;
   Bytes offset = 0;
   Bytes high_water = 0;
-  bool needed = false;  // It was incomplete when first seen.
-  double rate = 0;      // Over its last steps; 0 if never measured.
+  Bytes inherited = 0;   // What was on the node before the pull began.
+  bool partial = false;  // Someone has begun it, perhaps outside pulld.
+  double rate = 0;       // Over its last steps; 0 if never measured.
 
   // The rest describes the present attempt.
   bool open = false;  // This pull is the one fetching it.
   bool awaits_permit = false;
   Instant opened_at{};
-  Instant since{};  // Its last step, or when it began to be served.
+  Instant since{};  // Its last step, or when the registry was asked for it.
   int steps = 0;
   Bytes resumed_from = 0;
   Duration first_step_took{};
-  // A slow first step is a slow link, or a long wait for the first byte if a quick one follows.
-  std::optional<Segment> in_doubt;
-  Duration stopped_unmeasured{};  // How long it had been served without a step when stopped.
+  Duration stopped_after{};  // How long it had streamed without a step when it was stopped.
 
   [[nodiscard]] Bytes remaining() const { return size - offset; }
-  [[nodiscard]] bool served() const { return open && !awaits_permit; }
+  [[nodiscard]] bool streams() const { return open && !awaits_permit; }
 };
 
-// What one look showed that the last did not.
+// An inspection's answer describes some moment between these two.
+struct InspectionTime {
+  Instant asked;
+  Instant answered;
+};
+
+// How long a layer took to get going, which is known once its second step has shown its rate.
+struct FirstByte {
+  Duration waited;
+  Bytes resumed_from;
+  double rate;
+};
+
+// What one inspection showed that the last did not.
 struct News {
+  Duration elapsed{};       // Of the attempt, not counting time in which inspections failed.
   bool progressed = false;  // Something passed its high-water mark.
   bool active = false;      // The attempt is alive. Bytes flushed by a cancel do not show that.
   bool metadata_arrived = false;
+  bool layers_changed = false;  // The manifest arrived, or the tag has moved.
   std::vector<Segment> segments;
+  std::vector<FirstByte> first_bytes;
   // A cancel writes out the partial step, which gives the rate of a layer too slow to have stepped.
   std::optional<double> flushed_stream_rate;
-  std::optional<bool> range_honoured;
 };
 
-// The bytes of one pull across its attempts, as told by successive looks.
+// The bytes of one pull across its attempts, as told by successive inspections.
 class Download {
  public:
-  // The digests that some pull has been found fetching in this round of looks.
+  // The layers that some pull has been found fetching in this round of inspections.
   using Claims = std::unordered_set<std::string_view>;
 
-  void start(Instant now, Duration round_trip);
+  void start(Instant now, Duration round_trip, bool from_zero);
   void stop(Instant now);
   // `claims` keeps views into `progress`.
-  News update(Instant now, const Progress& progress, Claims& claims);
+  News update(InspectionTime time, const Progress& progress, Claims& claims);
+  // The inspection failed, so the time up to now tells nothing.
+  void skip_to(Instant now);
+  // The pull waits for another, so its silence so far is not its own.
+  void excuse_silence() { requesting_for_ -= std::exchange(silence_, {}); }
 
   [[nodiscard]] std::vector<Layer>& layers() { return layers_; }
   [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
   [[nodiscard]] bool sized() const { return sized_; }
-  [[nodiscard]] bool only_unpacking() const {
-    return sized_ && remaining() == 0 && !metadata_since_ && !must_resolve_;
-  }
-  [[nodiscard]] Bytes remaining() const;
-  // In compressed bytes, fetched or not.
-  [[nodiscard]] Bytes left_to_unpack() const;
-  // Leaves out the layers that were complete when first seen.
+  // Leaves out the layers that were complete before the pull began.
   [[nodiscard]] Bytes total() const { return total_; }
-  [[nodiscard]] int unpacked_layers() const { return unpacked_layers_; }
-  [[nodiscard]] Instant looked_at() const { return looked_at_; }
+  [[nodiscard]] Bytes remaining() const { return remaining_; }
+  // The bytes in unfinished layers, which are lost if the registry cannot resume.
+  [[nodiscard]] Bytes partial_bytes() const;
+  // The part of them that an earlier attempt fetched.
+  [[nodiscard]] Bytes resumed_bytes() const;
+  [[nodiscard]] bool resumes() const { return resumed_bytes() > 0; }
+  // Whether a layer has fewer bytes than it once had.
+  [[nodiscard]] bool refetches() const;
+  // By how much the attempt has raised the layers' high-water marks.
+  [[nodiscard]] Bytes attempt_gain() const { return attempt_gain_; }
 
-  [[nodiscard]] int open_streams() const;
-  [[nodiscard]] int served_streams() const;
+  [[nodiscard]] int open_layers() const;
+  [[nodiscard]] int streams() const;
   [[nodiscard]] bool ever_opened_layer() const { return ever_opened_layer_; }
-  [[nodiscard]] bool ever_stepped() const { return stepped_at_ != Instant{}; }
-  [[nodiscard]] Instant stepped_at() const { return stepped_at_; }
-  [[nodiscard]] bool stepped_this_attempt() const { return stepped_this_attempt_; }
+  [[nodiscard]] bool ever_stepped() const { return ever_stepped_; }
+  [[nodiscard]] bool attempt_stepped() const { return attempt_stepped_; }
   [[nodiscard]] std::optional<Instant> fetching_metadata_since() const { return metadata_since_; }
+  // How long the attempt has run, leaving out its waits for other pulls.
+  [[nodiscard]] Duration requesting_for() const { return requesting_for_; }
+  // The longest that an open layer took, or has taken so far, to its first byte or step. Before any
+  // is open, the wait for the manifest.
+  [[nodiscard]] Duration first_step_time() const;
+  // Since the attempt's last sign of life.
+  [[nodiscard]] Duration silence() const { return silence_; }
 
-  // The last measured rate of each served layer, lowered where its next step is overdue.
-  // A layer that has not stepped counts for the most it could be carrying.
-  [[nodiscard]] double rate_bound() const;
-  // The same, counting only layers that have been measured.
+  // The last measured rate of each stream, lowered where its next step is overdue.
   [[nodiscard]] double rate() const;
+  // The same, but a stream that has not stepped counts for the most that it could be carrying.
+  [[nodiscard]] double highest_possible_rate() const;
   // How long a step took on the quickest open layer; zero if unknown.
   [[nodiscard]] Duration step_time() const;
-  // How long the registry took to begin sending a layer.
-  [[nodiscard]] Duration first_byte_time() const { return first_byte_time_; }
-  // The longest that a layer too new to have a rate has taken over its first step.
-  [[nodiscard]] Duration first_step_time() const;
-  // The bytes in unfinished layers, which a registry that ignores Range sends again.
-  [[nodiscard]] Bytes partial_bytes() const;
-  // Whether a layer has fewer bytes than it once had.
-  [[nodiscard]] bool lost_bytes() const;
-  // How long containerd takes to read those bytes back and hash them, before it resumes.
-  [[nodiscard]] Duration rehash_time() const;
-  // The unpacking that a stop would throw away.
+
+  [[nodiscard]] bool only_unpacking() const {
+    return sized_ && remaining_ == 0 && !metadata_since_ && !must_resolve_;
+  }
+  [[nodiscard]] int unpacked_layers() const { return unpacked_layers_; }
+  // In compressed bytes, fetched or not.
+  [[nodiscard]] Bytes left_to_unpack() const;
+  // The time spent on the layer being unpacked, which a stop would throw away.
   [[nodiscard]] Duration unpacking_for() const;
+  // How old the last measurement of that layer is.
+  [[nodiscard]] Duration unpacking_unmeasured() const { return unpacking_unmeasured_; }
 
  private:
   [[nodiscard]] bool awaits_lock(const Progress& progress, const Claims& claims) const;
-  void match_layers(const Progress& progress);
+  bool match_layers(const Progress& progress);
   void update_layer(Instant now, Layer& layer, const LayerProgress& seen, bool open, News& news);
   void record_step(Instant at, Layer& layer, Bytes gained, News& news);
   void update_unpacking(Instant now, const Progress& progress, News& news);
-  [[nodiscard]] double rate_bound(const Layer& layer) const;
+  [[nodiscard]] double highest_possible_rate(const Layer& layer) const;
 
   std::vector<Layer> layers_;
   Bytes total_ = 0;
+  Bytes remaining_ = 0;
   bool sized_ = false;
-  bool running_ = false;
-  bool resumed_ = false;
-  bool must_resolve_ = false;  // It restarted with all its bytes, and may hang before it unpacks.
-  bool first_look_ = false;    // It may show bytes of the attempt before.
-  bool ever_opened_layer_ = false;
-  bool stepped_this_attempt_ = false;
-  Instant looked_at_{};
-  Instant stepped_at_{};
   int committed_blobs_ = 0;
-  std::optional<Instant> metadata_since_;
-  Duration first_byte_time_{};
+  bool ever_opened_layer_ = false;
+  bool ever_stepped_ = false;
+  Instant inspected_at_{};
+
+  bool running_ = false;
+  bool restarted_ = false;
+  bool must_resolve_ = false;  // It restarted with all its bytes, and may hang before it unpacks.
+  bool first_inspection_ = false;  // It may show bytes of the attempt before.
+  bool attempt_stepped_ = false;
+  Bytes attempt_gain_ = 0;
+  Duration silence_{};
+  Duration requesting_for_{};
   Duration round_trip_{};
+  std::optional<Instant> metadata_since_;
+
   int unpacked_layers_ = 0;
   Bytes unpacking_bytes_ = 0;
   Bytes unpacking_high_water_ = 0;
+  Duration unpacking_unmeasured_{};
   std::optional<Instant> unpacking_since_;
 };
 

@@ -7,8 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration shortest_sample = 200ms;
-
 Duration slowest_step(const std::vector<Segment>& segments) {
   Duration slowest{};
   for (const auto& segment : segments) {
@@ -24,7 +22,8 @@ void Meter::add(const Segment& segment) {
   if (segment.to > std::max(segment.from, reported_until_)) pending_.push_back(segment);
 }
 
-std::optional<Sample> Meter::take(Instant now, std::span<const Instant> open_since) {
+std::optional<Sample> Meter::take(const Tuning& tuning, Instant now,
+                                  std::span<const Instant> open_since) {
   if (pending_.empty()) return std::nullopt;
   // A layer that is silent for several of its peers' steps carries nothing worth waiting for.
   const Instant given_up = now - 3 * slowest_step(pending_) - 50ms;
@@ -51,6 +50,7 @@ std::optional<Sample> Meter::take(Instant now, std::span<const Instant> open_sin
     busy += std::max(to, busy_until) - std::max(from, busy_until);
     busy_until = std::max(to, busy_until);
   }
+  const Duration shortest_sample = tuning.shortest_sample;
   const bool all_quiet = end == now && now - busy_until > shortest_sample / 2;
   if (busy < (all_quiet ? shortest_sample / 4 : shortest_sample)) return std::nullopt;
 

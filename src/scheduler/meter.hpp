@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pulld/base/units.hpp"
+#include "pulld/scheduler/tuning.hpp"
 
 namespace pulld::scheduler {
 
@@ -39,7 +40,8 @@ class Meter {
   void interrupt(Instant now) { interrupted_at_ = now; }
 
   // `open_since` has, for each layer being fetched, the time of its last step or of its start.
-  std::optional<Sample> take(Instant now, std::span<const Instant> open_since);
+  std::optional<Sample> take(const Tuning& tuning, Instant now,
+                             std::span<const Instant> open_since);
 
  private:
   std::vector<Segment> pending_;

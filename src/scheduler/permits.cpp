@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <tuple>
+#include <vector>
 
 namespace pulld::scheduler {
 namespace {
-
-using namespace std::chrono_literals;
 
 struct Claim {
   Pull* pull;
@@ -19,18 +18,18 @@ struct Claim {
   [[nodiscard]] bool held_before(const Pull& newcomer, Instant last_round) const {
     if (proven() && (layer->steps > 1 || layer->since <= last_round)) return true;
     // A resumed pull lists its old ingests before it asks for them again.
-    return layer != nullptr && pull->attempts == 1 && asked_at < newcomer.placed_at;
+    return layer != nullptr && pull->attempts.count == 1 && asked_at < newcomer.placed_at;
   }
 };
 
 // In the order that containerd most likely grants them.
-std::vector<Claim> claims_of(const std::vector<Pull*>& running) {
+std::vector<Claim> claims_of(std::span<Pull* const> running) {
   std::vector<Claim> claims;
   for (Pull* pull : running) {
-    if (const auto since = pull->download.fetching_metadata_since()) {
+    if (const auto since = pull->download().fetching_metadata_since()) {
       claims.push_back({pull, nullptr, *since});
     }
-    for (auto& layer : pull->download.layers()) {
+    for (auto& layer : pull->measured.download.layers()) {
       if (layer.open) claims.push_back({pull, &layer, layer.opened_at});
     }
   }
@@ -42,12 +41,14 @@ std::vector<Claim> claims_of(const std::vector<Pull*>& running) {
 
 }  // namespace
 
-void Permits::reset(bool may_be_shared) {
-  may_be_shared_ = may_be_shared;
-  count_ = may_be_shared ? std::optional{containerd_default} : std::nullopt;
+void Permits::reset(const Context& context) {
+  const RuntimeTraits& traits = context.runtime.traits;
+  may_be_shared_ =
+      traits.may_share_permits && traits.shows_progress && context.tuning.rules.infer_permits;
+  count_ = may_be_shared_ ? std::optional{context.tuning.shared_permits} : std::nullopt;
 }
 
-void Permits::learn(Instant now, Instant last_round, const std::vector<Pull*>& running,
+void Permits::learn(const Context& context, Instant last_round, std::span<Pull* const> running,
                     const Pull* newcomer) {
   if (!may_be_shared_) return;
   int holders = 0;
@@ -57,17 +58,18 @@ void Permits::learn(Instant now, Instant last_round, const std::vector<Pull*>& r
     if (claim.proven()) ++holders;
     if (newcomer != nullptr && claim.held_before(*newcomer, last_round)) ++with_newcomer;
     if (claim.layer == nullptr) {
-      metadata_starves |= now - claim.asked_at > 1s + 2 * claim.pull->registry->setup_time();
+      const Duration setup = claim.pull->registry->path.setup_time(context.tuning);
+      metadata_starves |= context.now - claim.asked_at > context.tuning.unseen_after + 2 * setup;
     }
   }
   if (count_ && std::max(holders, with_newcomer) > *count_) {
     count_.reset();
-  } else if (!count_ && metadata_starves && holders >= containerd_default) {
+  } else if (!count_ && metadata_starves && holders >= context.tuning.shared_permits) {
     count_ = holders;
   }
 }
 
-void Permits::assign(Instant now, const std::vector<Pull*>& running) const {
+void Permits::assign(Instant now, std::span<Pull* const> running) const {
   std::vector<const Pull*> holding;
   int granted = 0;
   for (const Claim& claim : claims_of(running)) {
@@ -79,25 +81,17 @@ void Permits::assign(Instant now, const std::vector<Pull*>& running) const {
     if (waits) claim.layer->since = now;
   }
   for (Pull* pull : running) {
-    if (count_ && first_request(*pull) && std::ranges::find(holding, pull) == holding.end()) {
-      set_blocker(now, *pull, Blocker::permit);
-    } else if (pull->health.blocker == Blocker::permit) {
-      set_blocker(now, *pull, Blocker::none);
-    }
+    pull->measured.awaits_permit =
+        count_ && first_request(*pull) && std::ranges::find(holding, pull) == holding.end();
   }
 }
 
 std::optional<Instant> first_request(const Pull& pull) {
-  auto first = pull.download.fetching_metadata_since();
-  for (const auto& layer : pull.download.layers()) {
+  auto first = pull.download().fetching_metadata_since();
+  for (const auto& layer : pull.download().layers()) {
     if (layer.open) first = std::min(first.value_or(layer.opened_at), layer.opened_at);
   }
   return first;
-}
-
-void set_blocker(Instant now, Pull& pull, Blocker blocker) {
-  if (pull.health.blocker != blocker) pull.health.blocked_since = now;
-  pull.health.blocker = blocker;
 }
 
 }  // namespace pulld::scheduler

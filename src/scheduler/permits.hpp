@@ -1,8 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <vector>
+#include <span>
 
+#include "context.hpp"
 #include "pull.hpp"
 
 namespace pulld::scheduler {
@@ -11,21 +12,19 @@ namespace pulld::scheduler {
 // neither their number nor their holders. Both are inferred here.
 class Permits {
  public:
-  static constexpr int containerd_default = 3;
-
   // Forgets what was learnt, as the runtime may have restarted with another configuration.
-  void reset(bool may_be_shared);
+  void reset(const Context& context);
 
   // Empty if downloads are not limited across pulls.
   [[nodiscard]] std::optional<int> count() const { return count_; }
 
-  // Corrects the count after a round of looks. `newcomer`, if any, is the latest pull to have
-  // received a manifest or config since `last_round`.
-  void learn(Instant now, Instant last_round, const std::vector<Pull*>& running,
+  // Corrects the count after an inspection. `newcomer`, if any, is the latest pull to have
+  // received a manifest or config since the inspection before, at `last_round`.
+  void learn(const Context& context, Instant last_round, std::span<Pull* const> running,
              const Pull* newcomer);
 
   // Marks the layers that wait for a permit, and the pulls that hold none of those they asked for.
-  void assign(Instant now, const std::vector<Pull*>& running) const;
+  void assign(Instant now, std::span<Pull* const> running) const;
 
  private:
   bool may_be_shared_ = false;
@@ -34,7 +33,5 @@ class Permits {
 
 // When the pull joined containerd's line for a permit that it still holds or waits for.
 std::optional<Instant> first_request(const Pull& pull);
-
-void set_blocker(Instant now, Pull& pull, Blocker blocker);
 
 }  // namespace pulld::scheduler

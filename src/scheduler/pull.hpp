@@ -1,10 +1,14 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
+#include "callers.hpp"
 #include "download.hpp"
 #include "pulld/base/units.hpp"
 #include "pulld/scheduler/ids.hpp"
@@ -13,92 +17,145 @@
 
 namespace pulld::scheduler {
 
-struct Caller {
-  std::string pod_namespace;
-  std::string pod_name;
-  Priority priority = Priority::normal;
+// What pulld's own stops and holds have cost a pull.
+struct Account {
+  Duration lost_time{};
+  Bytes lost_bytes = 0;
+  Bytes bytes_at_risk = 0;  // The partial layers of stops that have not been seen to resume.
 };
 
-enum class Place {
-  nowhere,  // Between two of the others.
-  queue,
-  delay,  // Not to be queued before Pull::not_before.
-  slot,
-  aside,
+// Written by the observer.
+struct Measured {
+  Download download;
+  std::optional<Duration> setup;  // From its first attempt's start to its first layer request.
+  Duration first_byte{};          // From a layer's request to its first byte.
+  Duration streamed_for{};
+  Duration unpacked_for{};
+  Bytes downloaded = 0;
+  bool present = false;  // An image of this name is on the node.
+  bool awaits_permit = false;
+  PullId layer_holder{};  // The running pull whose lock on a layer keeps this one idle.
+};
+
+enum class Phase { resolving, downloading, unpacking };
+
+// The one answer to "is it stuck?". A pull that is stopped keeps its health until it moves again.
+enum class Health {
+  unobserved,  // There is no progress data, so a stop may lose everything.
+  healthy,
+  lagging,  // It gets far less than its share of the link, or waits for its first byte.
+  stalled,  // It has lagged in silence for seconds.
 };
 
 // What, other than its registry, keeps a running pull from getting bytes.
-enum class Blocker { none, shared_layer, permit };
+enum class BlockedBy { nothing, layer, permit };
 
-// How a running pull is doing, as of the last look.
-struct Health {
-  bool visible = true;          // False: there is no telling, and a stop may lose everything.
-  Instant active_at{};          // The last sign of life, or the last moment that it was blocked.
-  int streams_when_active = 0;  // On the whole node.
-  Blocker blocker = Blocker::none;
+// Written by the judge.
+struct Verdict {
+  Phase phase = Phase::resolving;
+  Health health = Health::healthy;
+  BlockedBy blocked_by = BlockedBy::nothing;
+  bool slow = false;            // It does not make use of a slot.
+  bool stalled_itself = false;  // Since its last progress, and not just behind another's layer.
+  Instant phase_since{};
   Instant blocked_since{};
-  PullId layer_holder{};
-  std::optional<Instant> behind_since;  // Getting a small part of its share of the link.
-  bool lagging = false;                 // And for long enough that it is no accident.
+  std::optional<Instant> behind_since;  // Below its share, though perhaps by accident.
+  std::optional<Instant> unseen_since;  // Its inspections fail.
+  Duration without_progress{};          // Time spent trying, across attempts.
 };
 
-struct LinkVerdict {
-  int streams_ahead = 0;
-  int samples_seen = 0;
+enum class Place {
+  none,     // Between two of the others.
+  queue,    // It waits for its turn.
+  rest,     // It was displaced, and is not queued before Pull::not_before.
+  backoff,  // Likewise, after an error.
+  slot,
+  overflow,  // It runs without a slot. At most maxSlowPulls do.
+};
+
+// Written by the table.
+struct Attempts {
+  int count = 0;
+  std::uint64_t callers_before = 0;  // The last one answers callers up to this Caller::sequence.
+  bool next_from_zero = false;
+  int reconnects = 0;  // Each doubles the patience for the next.
+  Bytes downloaded_at_reconnect = 0;
+  int displacements = 0;  // Each doubles the rest that follows.
+  bool flushed_at_timeout = false;
+  Failures failures;
+};
+
+// The kinds of waiting pulls that the fair queue keeps apart, so that none hides another.
+enum class Kind { untried, present, tried, stuck };
+
+struct Flow;
+
+// A pull's place in the line of one tenant.
+struct Ticket {
+  Flow* flow = nullptr;
+  double start = 0;              // The flow's virtual time when the pull joined it.
+  std::optional<double> finish;  // The virtual time at which fair sharing would complete it.
+  double weight = 0;             // Its share under fair sharing, in streams.
+  double backlog = 0;            // What it adds to the flow's backlog.
+  double position = 0;           // Its key in the flow's line, if it waits.
+};
+
+// Written by the fair queue.
+struct Standing {
+  std::vector<Ticket> tickets;
+  // What it has used of each resource, in bytes of link time. It is charged for the largest.
+  double link_used = 0;
+  double slot_used = 0;
+  double tokens_used = 0;
+  Instant charged_at{};
 };
 
 struct Pull {
   PullId id{};
   std::string merge_key;
   std::string image;
-  std::string registry_host;
   Registry* registry = nullptr;
-  std::map<CallerId, Caller> callers;
-  std::array<int, 3> callers_by_priority{};
-  Caller lead;  // The first of its most urgent callers.
-
-  Place place = Place::nowhere;
   Instant arrived_at{};
-  Instant placed_at{};  // When it last started or stopped running.
+  // Its callers joined a download that has just succeeded, so only the tag is left to check.
+  bool rechecks_tag = false;
+
+  std::map<std::uint64_t, Caller*> callers;           // By Caller::sequence.
+  std::map<Tenant, std::set<std::uint64_t>> tenants;  // With their callers, the most urgent first.
+  Caller shown;                                       // The caller that events name.
+
+  Place place = Place::none;
+  Instant placed_at{};  // When it last started, stopped, or ended a back-off.
   Instant not_before{};
-  Instant served_at{};  // Its arrival, its last progress or its last turn.
+  Instant earliest_retry{};
   std::optional<Instant> token_wanted_at;
-
-  // What it is ranked by.
-  double clock_at_arrival = 0;  // Its own bytes move this on, as they are no waiting.
-  std::optional<double> work;   // Its share of the bytes still missing, if known.
-  double slowness = 1;          // How many times slower than the link it is by its own fault.
-  bool present = false;
-  bool paused_overdue = false;  // So it counts as lagging until it shows a byte again.
-  bool suspect = false;         // It stalled or crawled, and has not picked up speed since.
-
-  // What the link looked like when it was last started or shed. Neither is undone until that
-  // changes.
-  std::optional<LinkVerdict> verdict;
-
-  Download download;
-  Health health;
-  Duration unproductive{};  // Time spent trying since its last progress.
-  Duration served_for{};    // Time spent with a layer being fetched.
-  Duration unpacked_for{};
-  Retry retry;
-  int attempts = 0;
-  int restarts = 0;  // Forced by pulld. Each doubles its patience.
-  Bytes downloaded_at_restart = 0;
-  int evictions = 0;
-  int runtime_losses = 0;
-  int refused_resumes = 0;  // Since a download of one of its layers was last interrupted.
-  bool awaits_cores = false;
-  int turns = 0;
-  Instant turn_ends_at{};
-
-  Bytes downloaded = 0;
   Duration queued_for{};
+  Duration backed_off_for{};
   Duration ran_for{};
-  std::optional<Instant> unpacking_since;
 
-  [[nodiscard]] bool running() const { return place == Place::slot || place == Place::aside; }
-  [[nodiscard]] Duration silence() const { return download.looked_at() - health.active_at; }
+  Attempts attempts;
+  Measured measured;
+  Verdict verdict;
+  Account account;
+  Standing standing;
+
+  [[nodiscard]] bool running() const { return place == Place::slot || place == Place::overflow; }
+  [[nodiscard]] bool stalled() const { return verdict.health == Health::stalled; }
+  [[nodiscard]] bool observed() const { return verdict.health != Health::unobserved; }
+  [[nodiscard]] const Download& download() const { return measured.download; }
+  [[nodiscard]] Priority priority() const { return shown.tenant.priority; }
+  [[nodiscard]] double pods() const { return std::max(1.0, static_cast<double>(callers.size())); }
+
+  // The one answer to "does it use the link?".
+  [[nodiscard]] bool uses_link() const {
+    return running() && verdict.health == Health::healthy && verdict.phase != Phase::unpacking &&
+           verdict.blocked_by != BlockedBy::layer;
+  }
+  // A stall within a layer may be one dead connection, so the pull keeps its rank for a second try.
+  [[nodiscard]] bool ranks_last() const {
+    const bool second_try =
+        download().partial_bytes() > 0 && attempts.reconnects + attempts.displacements < 2;
+    return observed() ? stalled() && !second_try : attempts.displacements > 0;
+  }
 };
 
 }  // namespace pulld::scheduler

@@ -1,44 +1,64 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
+#include <string>
+#include <utility>
 
 #include "capacity.hpp"
+#include "context.hpp"
 #include "meter.hpp"
 #include "pulld/base/units.hpp"
+#include "pulld/scheduler/ids.hpp"
 #include "retry.hpp"
 #include "token_bucket.hpp"
 
 namespace pulld::scheduler {
 
-inline constexpr Duration usual_setup = std::chrono::milliseconds{150};
+// What happened the last time that a partial layer was asked for again.
+enum class Resuming { unknown, works, fails };
 
-enum class RangeSupport { unknown, honoured, doubted, ignored };
-
-// One registry's limits, and what pulls from it have taught.
-struct Registry {
-  TokenBucket bucket;
-  std::optional<int> max_parallel;
-  Cooldown cooldown;
-
+// What downloads from one registry have shown. Written by the observer.
+struct Path {
   Meter meter;
   Capacity capacity;
   std::optional<Duration> setup;  // From an attempt's start to its first layer request.
-  RangeSupport range = RangeSupport::unknown;
-  bool limits_itself = false;  // It was last seen to be slower than the link allowed.
+  Resuming resuming = Resuming::unknown;
+  bool slower_than_link = false;
+  int streams = 0;  // At the last inspection.
+
+  [[nodiscard]] Duration setup_time(const Tuning& tuning) const {
+    return setup.value_or(tuning.assumed_setup);
+  }
+};
+
+struct Registry {
+  std::string host;
+  bool limited = false;  // The operator gave it limits of its own.
+  TokenBucket bucket;
+  std::optional<int> max_parallel;
+
+  Path path;
+  RetryBudget retries;
 
   int pulls = 0;
-  int waiting = 0;  // Queued and not suspect.
-  int slots = 0;    // Running pulls that have not stepped aside.
-  int streams = 0;  // Layers being served at the last look.
+  int queued = 0;
+  int slots = 0;
+  std::set<PullId> backing_off;  // Until the budget allows their retries.
   Instant last_used{};
+};
 
-  // Whether a resumed download is taken to start again from its first byte.
-  [[nodiscard]] bool replays() const {
-    return range == RangeSupport::doubted || range == RangeSupport::ignored;
-  }
-  // Setting up takes three requests, and containerd's own work.
-  [[nodiscard]] Duration round_trip() const { return setup_time() / 4; }
-  [[nodiscard]] Duration setup_time() const { return setup.value_or(usual_setup); }
+// The registries of all pulls, and those last used by earlier ones.
+class Registries {
+ public:
+  Registry& acquire(const Context& context, const std::string& host);
+  void release(Instant now, Registry& registry);
+  void reconfigure(const Context& context);
+
+ private:
+  std::map<std::string, Registry> by_host_;
+  std::set<std::pair<Instant, std::string>> unused_;  // By Registry::last_used.
 };
 
 }  // namespace pulld::scheduler

@@ -2,32 +2,161 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "pulld/base/limits.hpp"
 
 namespace pulld::scheduler {
 namespace {
 
-Duration back_off(int failures, int most_doublings, double jitter) {
-  const Duration ceiling =
-      doubled(std::chrono::milliseconds{500}, std::min(failures, most_doublings));
-  return from_seconds(to_seconds(ceiling) * (1 + jitter) / 2);
+using Decision = std::variant<Retry, GiveUp>;
+
+Duration back_off(const Tuning& tuning, int retries) {
+  return scaled(tuning.first_retry, std::pow(tuning.retry_factor, retries));
+}
+
+std::optional<GiveUp> refusal(const FailedAttempt& attempt) {
+  switch (attempt.outcome) {
+    case Outcome::invalid:
+      return GiveUp{.refused = true};
+    case Outcome::disk_full:
+      return GiveUp{};
+    case Outcome::unauthorized:
+    case Outcome::forbidden:
+      // The kubelet's next try may have fresh credentials, and then resumes the bytes.
+      if (!attempt.resolved) return GiveUp{.keep_bytes = true, .refused = true};
+      return std::nullopt;
+    case Outcome::not_found:
+    case Outcome::other_error:
+      // If the name resolved a moment ago, a mirror's 404 is more likely hiding another error.
+      if (!attempt.resolved && !attempt.resolved_before) return GiveUp{.refused = true};
+      return std::nullopt;
+    default:
+      return std::nullopt;
+  }
+}
+
+Retry fresh_attempt(Instant at, Failures& failures) {
+  ++failures.fresh_attempts;
+  return {.cause = RetryCause::cannot_resume, .at = at, .earliest = at, .from_zero = true};
+}
+
+// Waiting does not cure these errors, but fetching the layers again may.
+Decision after_bad_content(const Context& context, const FailedAttempt& attempt, Failures& failures,
+                           RetryBudget& budget) {
+  if (std::exchange(failures.had_second_chance, true) ||
+      budget.fault_lasts(context.now, {attempt.names[0]})) {
+    budget.gave_up(context, {attempt.names[0]}, false);
+    return GiveUp{.refused = true};
+  }
+  const RetryCause cause = attempt.outcome == Outcome::corrupt     ? RetryCause::corrupt
+                           : attempt.outcome == Outcome::bad_range ? RetryCause::cannot_resume
+                                                                   : RetryCause::transient;
+  return Retry{.cause = cause, .at = context.now, .from_zero = true};
+}
+
+Decision after_passing_error(const Context& context, const FailedAttempt& attempt, bool owes_fresh,
+                             double jitter, Failures& failures, RetryBudget& budget) {
+  const Tuning& tuning = context.tuning;
+  const auto size = static_cast<double>(attempt.image_size);
+  const bool headway = attempt.gained > 0 && (attempt.productive >= tuning.retry_window ||
+                                              attempt.gained >= Bytes(tuning.headway * size));
+  if (headway || !failures.since) {
+    failures.since = context.now;
+    failures.retries = 0;
+    failures.wasted = 0;
+  }
+  failures.wasted += attempt.wasted;
+
+  const bool whole_registry =
+      attempt.outcome == Outcome::throttled || attempt.outcome == Outcome::transient;
+  const Instant last_start = *failures.since + tuning.retry_window - attempt.fruitless;
+  if (context.now >= last_start || failures.wasted > Bytes(tuning.bytes_share * size) ||
+      budget.fault_lasts(context.now, attempt.names)) {
+    if (owes_fresh) return fresh_attempt(context.now, failures);
+    // One slow failure, such as a time-out, says little about the next pull.
+    budget.gave_up(context, attempt.names, whole_registry && failures.retries > 0);
+    return GiveUp{.keep_bytes = true};
+  }
+
+  const Duration delay = back_off(tuning, failures.retries++);
+  Instant at = context.now + delay;
+  if (whole_registry) at = std::max(at, budget.reserve(context));
+  at = std::min(at + scaled(delay, jitter * tuning.retry_jitter), last_start);
+  // The bytes are given up once waiting has cost as much as fetching them again.
+  if (owes_fresh && (at == last_start || context.now - *failures.since >= attempt.refetch_time)) {
+    return fresh_attempt(at, failures);
+  }
+  return Retry{.cause = attempt.outcome == Outcome::throttled ? RetryCause::throttled
+                                                              : RetryCause::transient,
+               .at = at,
+               .earliest = context.now + delay};
 }
 
 }  // namespace
 
-Duration doubled(Duration base, int times) {
-  return from_seconds(std::ldexp(to_seconds(base), times));
+Instant RetryBudget::reserve(const Context& context) {
+  const Duration window = context.tuning.retry_window;
+  if (context.now > last_turn_ + window) turns_ = 0;
+  const Instant turn = std::max(last_turn_, context.now) + back_off(context.tuning, turns_);
+  // A turn beyond the pull's window would not be used.
+  if (turn <= context.now + window) {
+    last_turn_ = turn;
+    ++turns_;
+  }
+  return turn;
 }
 
-std::optional<Duration> Retry::after_failure(Instant now, double jitter) {
-  if (failures_ == 0) give_up_at_ = now + window;
-  if (now >= give_up_at_) return std::nullopt;
-  return std::min(back_off(failures_++, 4, jitter), give_up_at_ - now);
+void RetryBudget::recovered(const Names& names) {
+  turns_ = 0;
+  last_turn_ = down_until_ = {};
+  given_up_until_.erase(names[0]);
 }
 
-void Cooldown::after_failure(Instant now, bool throttled, double jitter) {
-  // Attempts that were already under way say nothing new.
-  if (now < until_) return;
-  until_ = now + back_off(throttled ? ++strikes_ : 0, 3, jitter);
+void RetryBudget::gave_up(const Context& context, const Names& names, bool whole_registry) {
+  const Instant until = context.now + context.tuning.outage_memory;
+  if (whole_registry || context.now < down_until_) down_until_ = until;
+  if (given_up_until_.size() >= limits::remembered_failures) given_up_until_.clear();
+  for (const std::string& name : names) {
+    if (!name.empty()) given_up_until_[name] = until;
+  }
+}
+
+bool RetryBudget::fault_lasts(Instant now, const Names& names) const {
+  return now < down_until_ || std::ranges::any_of(names, [&](const std::string& name) {
+           const auto found = given_up_until_.find(name);
+           return found != given_up_until_.end() && now < found->second;
+         });
+}
+
+Decision after_failure(const Context& context, const FailedAttempt& attempt, double jitter,
+                       Failures& failures, RetryBudget& budget) {
+  const Tuning& tuning = context.tuning;
+  if (attempt.outcome == Outcome::runtime_away) {
+    failures.interrupted();
+    if (attempt.gained > 0) failures.runtime_losses = 0;
+    if (failures.runtime_losses == tuning.most_runtime_losses) return GiveUp{.keep_bytes = true};
+    const Duration delay = doubled(tuning.first_runtime_retry, failures.runtime_losses++);
+    const Instant at = context.now + std::min(delay, tuning.retry_window);
+    return Retry{.cause = RetryCause::runtime_away, .at = at, .earliest = at};
+  }
+  if (const auto refused = refusal(attempt)) return *refused;
+
+  // The runtime alone would not have resumed, so this error may be pulld's doing.
+  const bool owes_fresh = attempt.resolved && attempt.resumed && !failures.fresh_attempt_failed &&
+                          failures.fresh_attempts < tuning.most_fresh_attempts;
+  if (attempt.resolved && !attempt.resumed) failures.fresh_attempt_failed = true;
+
+  const bool bad_content = attempt.outcome == Outcome::corrupt ||
+                           attempt.outcome == Outcome::bad_range ||
+                           (attempt.outcome == Outcome::other_error && attempt.resolved);
+  if (!bad_content) {
+    return after_passing_error(context, attempt, owes_fresh, jitter, failures, budget);
+  }
+  if (owes_fresh && attempt.outcome != Outcome::corrupt) {
+    return fresh_attempt(context.now, failures);
+  }
+  return after_bad_content(context, attempt, failures, budget);
 }
 
 }  // namespace pulld::scheduler

@@ -1,40 +1,83 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <optional>
+#include <string>
+#include <variant>
 
-#include "pulld/base/units.hpp"
+#include "context.hpp"
+#include "pulld/scheduler/events.hpp"
 
+// What follows a failed attempt.
 namespace pulld::scheduler {
 
-// base, twice that, four times that and so on.
-Duration doubled(Duration base, int times);
-
-// The back-off of one run of transient errors.
-class Retry {
+// One registry's retries. However many pulls fail together, they share one growing series of
+// retries, and once a fault has outlasted that, errors go to the callers at once.
+class RetryBudget {
  public:
-  static constexpr Duration window = std::chrono::seconds{30};
+  // The image and the pod of a pull. Each waits for a lasting fault only once.
+  using Names = std::array<std::string, 2>;
 
-  // The wait before the next attempt, or nothing once the errors have lasted the whole window.
-  // `jitter` is uniform in [0, 1).
-  std::optional<Duration> after_failure(Instant now, double jitter);
+  // Takes the next turn in the series.
+  Instant reserve(const Context& context);
+  // A new attempt has got bytes, or has succeeded.
+  void recovered(const Names& names);
+  // `whole_registry` is false if the error may concern the one image alone.
+  void gave_up(const Context& context, const Names& names, bool whole_registry);
+  [[nodiscard]] bool fault_lasts(Instant now, const Names& names) const;
 
  private:
-  int failures_ = 0;
-  Instant give_up_at_{};
+  int turns_ = 0;
+  Instant last_turn_{};
+  Instant down_until_{};
+  std::map<std::string, Instant> given_up_until_;
 };
 
-// Keeps all new attempts off a registry that has just failed one.
-class Cooldown {
- public:
-  // Only a 429 escalates: a 5xx may be one broken image, which must not hold up its neighbours.
-  void after_failure(Instant now, bool throttled, double jitter);
-  void after_success() { strikes_ = 0; }
+// One pull's failed attempts.
+struct Failures {
+  std::optional<Instant> since;       // The start of its retry window.
+  int retries = 0;                    // In that window.
+  Bytes wasted = 0;                   // Likewise.
+  bool fresh_attempt_failed = false;  // Since pulld last interrupted the pull.
+  int fresh_attempts = 0;             // Likewise.
+  bool had_second_chance = false;
+  int runtime_losses = 0;
 
-  [[nodiscard]] Instant until() const { return until_; }
-
- private:
-  int strikes_ = 0;
-  Instant until_{};
+  void interrupted() {
+    fresh_attempt_failed = false;
+    fresh_attempts = 0;
+  }
 };
+
+struct FailedAttempt {
+  Outcome outcome = Outcome::other_error;
+  bool resolved = false;         // It got past the manifest.
+  bool resolved_before = false;  // An earlier attempt did.
+  bool resumed = false;          // It asked for the rest of a partial layer.
+  Bytes image_size = 0;
+  Bytes gained = 0;
+  Bytes wasted = 0;         // What a registry that ignores Range may have sent again.
+  Duration productive{};    // Up to its last progress.
+  Duration fruitless{};     // From then on, which a retry is likely to repeat.
+  Duration refetch_time{};  // For the partial layers.
+  RetryBudget::Names names;
+};
+
+struct Retry {
+  RetryCause cause = RetryCause::transient;
+  Instant at{};
+  Instant earliest{};  // If the registry is seen to recover before its budget allows the retry.
+  bool from_zero = false;
+};
+
+struct GiveUp {
+  bool keep_bytes = false;
+  bool refused = false;  // Trying later would not help.
+};
+
+// `jitter` is from 0 to 1.
+std::variant<Retry, GiveUp> after_failure(const Context& context, const FailedAttempt& attempt,
+                                          double jitter, Failures& failures, RetryBudget& budget);
 
 }  // namespace pulld::scheduler

@@ -3,272 +3,264 @@
 #include <algorithm>
 #include <utility>
 
-#include "dispatch.hpp"
-#include "observation.hpp"
-#include "pulld/base/limits.hpp"
+#include "calls.hpp"
+#include "judge.hpp"
+#include "observer.hpp"
+#include "plan.hpp"
+#include "pulld/base/overloaded.hpp"
 #include "report.hpp"
 #include "stalls.hpp"
-#include "state.hpp"
+#include "table.hpp"
 
 namespace pulld::scheduler {
-namespace {
 
-using namespace std::chrono_literals;
+// One step goes one way: observe, judge, plan, apply.
+struct Scheduler::Stages {
+  Stages(Policy policy, int cores, std::uint64_t seed, const Tuning& tuning)
+      : context{.policy = std::move(policy), .tuning = tuning},
+        observer{context, cores},
+        calls{estimates, table, seed} {}
 
-// A pull that keeps finding the runtime gone may be what crashes it.
-constexpr int most_runtime_losses = 10;
-// One for each interruption is the rule. More follow if the pull reaches further partial layers
-// only later.
-constexpr int most_refused_resumes = 5;
+  void judge_all(std::vector<Observation> round);
+  Effects settle(bool inspected = false);
+  std::optional<Action> next_action(bool thorough);
+  void apply(const Action& action);
+  void request_inspection();
+  void wake_at(std::optional<Instant> at) {
+    if (at > context.now) wakeup = std::min(wakeup.value_or(*at), *at);
+  }
 
-constexpr double io_pressure_high = 0.4;
-constexpr double io_pressure_low = 0.25;
+  Context context;
+  Observer observer;
+  Estimates estimates{context, observer.node()};
+  Table table{estimates};
+  Calls calls;
 
-// Ends the pulls that arrived, or began to wait at `not_before`, more than `timeout` ago.
-void expire(State& state, Duration timeout, Instant not_before, PullResult result) {
-  while (timeout > Duration{} && !state.pulls.empty()) {
-    Pull& oldest = state.pulls.begin()->second;
-    const Instant deadline = std::max(oldest.arrived_at, not_before) + timeout;
-    if (state.now < deadline) return state.wake_at(deadline);
-    state.finish(oldest, result);
+  Instant admissions_resume_at{};
+  Instant runtime_left_at{};
+  std::optional<Instant> inspecting_since;
+  Instant inspected_at{};
+  std::optional<Instant> wakeup;
+};
+
+void Scheduler::Stages::judge_all(std::vector<Observation> round) {
+  // A pull that waits for a layer shares the verdict on its holder.
+  std::ranges::stable_partition(
+      round, [](const Observation& seen) { return seen.pull->measured.layer_holder == PullId{}; });
+  for (const Observation& seen : round) {
+    table.record(*seen.pull, judge(estimates, seen, table.find(seen.pull->measured.layer_holder)));
   }
 }
 
-void release_delayed(State& state) {
-  while (!state.delayed.empty() && state.delayed.begin()->first <= state.now) {
-    state.move(state.pulls.at(state.delayed.begin()->second), Place::queue);
+std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
+  std::vector<Pull*> candidates = table.queue().shortlist();
+  if (thorough) {
+    const StallPlan stalls = plan_for_stalls(estimates, table);
+    if (stalls.action) return stalls.action;
+    wake_at(stalls.wake_at);
+    candidates.insert(candidates.end(), table.running().begin(), table.running().end());
   }
+  const Plan next =
+      plan(estimates, table, table.queue().rank(std::move(candidates)), admissions_resume_at);
+  if (next.action) return next.action;
+  for (const auto& [pull, wait] : next.waits) {
+    wake_at(wait.until);
+    if (wait.reason == WaitReason::node_token || wait.reason == WaitReason::registry_token) {
+      pull->token_wanted_at = pull->token_wanted_at.value_or(context.now);
+    }
+  }
+  return std::nullopt;
 }
 
-// A pull outlives its last caller only to finish unpacking, which a cancel would throw away.
-bool is_unwanted(const Pull& pull) {
-  return pull.callers.empty() &&
-         !(pull.running() && pull.health.visible && pull.download.only_unpacking());
+void Scheduler::Stages::apply(const Action& action) {
+  std::visit(Overloaded{[this](const End& end) { calls.apply(end); },
+                        [this](const auto& other) { table.apply(other); }},
+             action);
+  if (std::holds_alternative<Start>(action) || std::holds_alternative<Move>(action)) return;
+  // The locks and the permits of a stopped attempt pass to the next in line.
+  observer.find_blockers(table.running());
+  std::vector<Observation> blocked;
+  for (Pull* pull : table.running()) {
+    if (pull->verdict.blocked_by != BlockedBy::nothing) blocked.push_back({.pull = pull});
+  }
+  judge_all(std::move(blocked));
+}
+
+void Scheduler::Stages::request_inspection() {
+  const auto& running = table.running();
+  if (inspecting_since || (running.empty() && !table.awaits_flush())) return;
+  const Tuning& tuning = context.tuning;
+  const bool shows_progress = context.runtime.traits.shows_progress;
+  const Instant busy_since = running.empty() ? Instant{} : running.front()->placed_at;
+  const Instant last = std::max(inspected_at, busy_since);
+  Duration interval = std::max(shows_progress ? tuning.inspect_busy : tuning.inspect_pressure,
+                               tuning.inspect_per_pull * std::ssize(running));
+  if (context.now >= last + interval && !table.awaits_flush()) {
+    const auto silent = [](const Pull* pull) { return pull->stalled() && pull->verdict.slow; };
+    if (std::ranges::all_of(running, silent)) {
+      interval = std::max(interval, tuning.inspect_quiet);
+    } else if (table.pulls().size() == 1 && context.now - busy_since > tuning.settled_after) {
+      interval = std::max(interval, tuning.inspect_alone);
+    }
+  }
+  if (context.now < last + interval) return wake_at(last + interval);
+
+  Inspect inspect{table.take_flushed()};
+  std::vector<PullId> first;
+  for (const Pull* pull : running) first.push_back(pull->id);
+  inspect.pulls.insert(inspect.pulls.begin(), first.begin(), first.end());
+  if (!shows_progress) inspect.pulls.clear();
+  inspecting_since = context.now;
+  table.emit(std::move(inspect));
 }
 
 // Every input ends here, so no decision depends on which one it was.
-Effects settle(State& state) {
-  state.wakeup.reset();
-  expire(state, state.policy.pull_timeout, {}, PullResult::timeout);
-  if (!state.runtime.reachable) {
-    // Never less than a restart takes, however short the operator's timeout.
-    expire(state, std::max<Duration>(state.policy.progress_timeout, 1min), state.runtime_left_at,
-           PullResult::runtime_away);
+Effects Scheduler::Stages::settle(bool inspected) {
+  const Policy& policy = context.policy;
+  wakeup.reset();
+  wake_at(calls.expire(policy.pull_timeout, {}, PullResult::timeout));
+  if (!context.runtime.reachable && policy.progress_timeout > Duration{}) {
+    wake_at(calls.expire(std::max(policy.progress_timeout, context.tuning.runtime_restart),
+                         runtime_left_at, PullResult::runtime_away));
   }
-  for (Pull* pull : std::vector{state.running}) {
-    if (is_unwanted(*pull)) state.finish(*pull, PullResult::abandoned);
+  table.release_due();
+  // Estimates shift with each action, so a bound is what rules out going round in circles.
+  for (std::size_t left = 2 * table.pulls().size() + 8;; --left) {
+    const auto action = next_action(inspected || policy.adaptive ||
+                                    std::ssize(table.running()) <= context.tuning.most_ranked);
+    if (action && left == 0) wake_at(context.now + context.tuning.inspect_busy);
+    if (!action || left == 0) break;
+    apply(*action);
+    inspected &= !std::holds_alternative<Start>(*action);
   }
-  release_delayed(state);
-  treat_stalls(state);
-  if (state.running.empty() || !state.policy.adaptive) state.io_pressure = false;
-  dispatch(state);
-  for (const Pull* pull : state.running) {
-    if (!pull->health.visible) state.wake_at(pull->placed_at + state.policy.slow_threshold);
-  }
-  if (!state.delayed.empty()) state.wake_at(state.delayed.begin()->first);
-  request_inspection(state);
-  return std::exchange(state.effects, {});
+  wake_at(table.next_release());
+  table.check_presence();
+  request_inspection();
+  return table.take_effects();
 }
 
-void refuse(State& state, CallerId caller, const Request& request, PullResult result) {
-  Pull refused;
-  refused.id = PullId{++state.pulls_created};
-  refused.image = request.image;
-  refused.registry_host = request.registry;
-  refused.lead = {request.pod_namespace, request.pod_name, request.priority};
-  state.effects.emplace_back(Answer{refused.id, caller, result});
-  state.emit(refused, event::Finished{.result = result});
-}
-
-bool queue_is_full(const State& state, Priority priority) {
-  const std::size_t reserve = priority == Priority::critical ? limits::critical_reserve : 0;
-  return state.by_caller.size() >= limits::waiting_callers + reserve;
-}
-
-void leave(State& state, CallerId caller, PullResult result) {
-  const auto found = state.by_caller.find(caller);
-  if (found == state.by_caller.end()) return;
-  Pull& pull = *found->second;
-  if (result == PullResult::cancelled) state.effects.emplace_back(Answer{pull.id, caller, result});
-  const Caller leaver = pull.callers.at(caller);
-  state.remove_caller(pull, caller);
-  if (is_unwanted(pull)) return state.finish(pull, result);
-  state.emit(pull, leaver, event::Left{});
-}
-
-std::optional<Duration> retry_delay(State& state, Pull& pull, Outcome outcome) {
-  if (outcome == Outcome::runtime_away) {
-    if (++pull.runtime_losses > most_runtime_losses) return std::nullopt;
-    return doubled(100ms, std::min(pull.runtime_losses, 6));
-  }
-  if (outcome == Outcome::bad_range) {
-    state.learn_range(pull, RangeSupport::ignored);
-    if (++pull.refused_resumes > most_refused_resumes) return std::nullopt;
-    // At once, or a pull that shares the layer would begin it meanwhile and be paused in turn.
-    return Duration{};
-  }
-  if (outcome != Outcome::throttled && outcome != Outcome::transient) return std::nullopt;
-  pull.registry->cooldown.after_failure(state.now, outcome == Outcome::throttled, state.jitter());
-  return pull.retry.after_failure(state.now, state.jitter());
-}
-
-void end_attempt(State& state, Pull& pull, Outcome outcome) {
-  if (outcome == Outcome::success) {
-    pull.registry->cooldown.after_success();
-    state.cores.learn(pull.download.total(), pull.unpacked_for);
-    return state.finish(pull, PullResult::success, outcome);
-  }
-  if (outcome != Outcome::bad_range) state.note_interruption(pull);
-  const auto delay = retry_delay(state, pull, outcome);
-  if (!delay || pull.callers.empty()) {
-    const auto result =
-        outcome == Outcome::runtime_away ? PullResult::runtime_away : PullResult::error;
-    return state.finish(pull, result, outcome);
-  }
-  state.emit(pull, event::Retrying{outcome == Outcome::throttled      ? RetryCause::throttled
-                                   : outcome == Outcome::bad_range    ? RetryCause::cannot_resume
-                                   : outcome == Outcome::runtime_away ? RetryCause::runtime_away
-                                                                      : RetryCause::transient,
-                                   *delay});
-  state.requeue(pull, *delay);
-}
-
-}  // namespace
-
-Scheduler::Scheduler(Policy policy, int cores, std::uint64_t seed)
-    : state_{std::make_unique<State>()} {
-  state_->bucket = TokenBucket{policy.rate};
-  state_->ranking.set_order(policy.order);
-  state_->policy = std::move(policy);
-  state_->cores.set_count(cores);
-  state_->random.seed(seed);
-}
+Scheduler::Scheduler(Policy policy, int cores, std::uint64_t seed, const Tuning& tuning)
+    : stages_{std::make_unique<Stages>(std::move(policy), cores, seed, tuning)} {}
 
 Scheduler::~Scheduler() = default;
 
-State& Scheduler::at(Instant now) {
-  state_->now = std::max(state_->now, now);
-  return *state_;
+Scheduler::Stages& Scheduler::at(Instant now) const {
+  stages_->context.now = std::max(stages_->context.now, now);
+  return *stages_;
 }
 
 Effects Scheduler::submit(Instant now, CallerId caller, const Request& request) {
-  State& state = at(now);
-  if (state.shutting_down || queue_is_full(state, request.priority)) {
-    refuse(state, caller, request,
-           state.shutting_down ? PullResult::shutdown : PullResult::queue_full);
-    return std::exchange(state.effects, {});
-  }
-  const Caller who{request.pod_namespace, request.pod_name, request.priority};
-  if (const auto same = state.by_key.find(request.merge_key); same != state.by_key.end()) {
-    state.add_caller(*same->second, caller, who);
-    state.emit(*same->second, who, event::Merged{});
-    return settle(state);
-  }
-  Pull& created = state.create(request);
-  const PullId id = created.id;
-  state.add_caller(created, caller, who);
-  state.emit(created, event::Queued{});
-  Effects effects = settle(state);
-  const Pull* pull = state.find(id);
-  if (pull != nullptr && pull->attempts == 0 && state.runtime.reachable &&
-      state.policy.order == PullOrder::shortest_first) {
-    effects.emplace_back(CheckPresence{id, caller});
-  }
-  return effects;
+  at(now).calls.submit(caller, request);
+  return stages_->settle();
 }
 
 Effects Scheduler::withdraw(Instant now, CallerId caller) {
-  leave(at(now), caller, PullResult::abandoned);
-  return settle(*state_);
+  at(now).calls.dismiss(caller, PullResult::abandoned);
+  return stages_->settle();
 }
 
 Effects Scheduler::cancel(Instant now, CallerId caller) {
-  leave(at(now), caller, PullResult::cancelled);
-  return settle(*state_);
+  at(now).calls.dismiss(caller, PullResult::cancelled);
+  return stages_->settle();
+}
+
+Effects Scheduler::reconsider(Instant now, const std::vector<Ruling>& rulings) {
+  Calls& calls = at(now).calls;
+  for (const auto& [caller, priority] : rulings) {
+    if (priority) {
+      calls.set_priority(caller, *priority);
+    } else {
+      calls.dismiss(caller, PullResult::abandoned);
+    }
+  }
+  return stages_->settle();
 }
 
 Effects Scheduler::complete(Instant now, PullId pull, const AttemptResult& result) {
-  const Outcome outcome = result.outcome;
-  State& state = at(now);
-  Pull* found = state.find(pull);
-  if (found != nullptr && found->running()) end_attempt(state, *found, outcome);
-  return settle(state);
+  Stages& stages = at(now);
+  Pull* found = stages.table.find(pull);
+  if (found != nullptr && found->running()) {
+    const Observation seen = stages.observer.observe_end(*found, result);
+    stages.table.record(seen);
+    stages.calls.attempt_ended(*found, result);
+  }
+  return stages.settle();
 }
 
 Effects Scheduler::observe(Instant now, const std::vector<Progress>& pulls, double io_pressure) {
-  State& state = at(now);
-  state.io_pressure = io_pressure >= (state.io_pressure ? io_pressure_low : io_pressure_high);
-  absorb(state, pulls);
-  state.inspecting = false;
-  state.inspected_at = state.now;
-  return settle(state);
+  Stages& stages = at(now);
+  const Instant answered = stages.inspected_at = stages.context.now;
+  const Instant asked = std::exchange(stages.inspecting_since, {}).value_or(answered);
+  std::vector<Report> reports;
+  for (const Progress& progress : pulls) {
+    if (Pull* pull = stages.table.find(progress.pull)) reports.push_back({pull, &progress});
+  }
+  stages.observer.set_io_pressure(io_pressure);
+  auto round = stages.observer.observe({asked, answered}, reports, stages.table.running());
+  if (!stages.context.runtime.traits.shows_progress) {
+    for (Pull* pull : stages.table.running()) round.push_back({.pull = pull, .visible = false});
+  }
+  for (const Observation& seen : round) stages.table.record(seen);
+  if (!stages.context.runtime.hung) stages.judge_all(std::move(round));
+  return stages.settle(true);
 }
 
 Effects Scheduler::report_presence(Instant now, PullId pull, bool present) {
-  State& state = at(now);
-  Pull* found = state.find(pull);
-  if (present && found != nullptr && !found->download.sized()) {
-    state.rerank(*found, [found] { found->present = true; });
-  }
-  return settle(state);
+  Table& table = at(now).table;
+  table.record_presence(table.find(pull), present);
+  return stages_->settle();
 }
 
 Effects Scheduler::set_runtime(Instant now, RuntimeState runtime) {
-  State& state = at(now);
-  if (state.runtime.reachable && !runtime.reachable) state.runtime_left_at = state.now;
-  if (runtime != state.runtime) {
-    state.permits.reset(runtime.traits.may_share_permits && runtime.traits.shows_progress);
+  Stages& stages = at(now);
+  const RuntimeState before = std::exchange(stages.context.runtime, runtime);
+  if (before.reachable && !runtime.reachable) stages.runtime_left_at = stages.context.now;
+  if (before.reachable != runtime.reachable || before.traits != runtime.traits) {
+    stages.observer.runtime_changed();
   }
-  if (!runtime.traits.shows_progress) {
-    for (Pull* pull : state.running) pull->health.visible = false;
-    state.just_stopped.clear();
-  }
-  state.runtime = runtime;
-  return settle(state);
+  return stages.settle();
 }
 
 Effects Scheduler::reconfigure(Instant now, Policy policy) {
-  State& state = at(now);
-  std::vector<Pull*> queued;
-  for (auto& [id, pull] : state.pulls) {
-    if (pull.place == Place::queue) queued.push_back(&pull);
-  }
-  for (Pull* pull : queued) state.ranking.dequeue(*pull);
-  state.ranking.set_order(policy.order);
-  for (Pull* pull : queued) state.ranking.enqueue(*pull);
-
-  state.bucket.reconfigure(state.now, policy.rate);
-  state.policy = std::move(policy);
-  for (auto& [host, registry] : state.registries) state.apply_limits(host, registry);
-  return settle(state);
+  at(now).context.policy = std::move(policy);
+  stages_->table.reconfigure();
+  return stages_->settle();
 }
 
 Effects Scheduler::pause_admissions(Instant now, Instant until) {
   at(now).admissions_resume_at = until;
-  return settle(*state_);
+  return stages_->settle();
 }
 
 Effects Scheduler::shut_down(Instant now) {
-  State& state = at(now);
-  state.shutting_down = true;
-  while (!state.pulls.empty()) state.finish(state.pulls.begin()->second, PullResult::shutdown);
-  return settle(state);
+  at(now).calls.shut_down();
+  return stages_->settle();
 }
 
 Effects Scheduler::advance(Instant now) {
-  return settle(at(now));
+  return at(now).settle();
 }
 
 std::optional<Instant> Scheduler::next_wakeup() const {
-  return state_->wakeup;
+  return stages_->wakeup;
 }
 
 std::vector<PullStatus> Scheduler::status(Instant now) const {
-  return report_pulls(*state_, now);
+  Stages& stages = at(now);
+  std::vector<Pull*> all;
+  for (auto& [id, pull] : stages.table.pulls()) all.push_back(&pull);
+  const auto order = stages.table.queue().rank(std::move(all));
+  return report_pulls(stages.context, order,
+                      plan(stages.estimates, stages.table, order, stages.admissions_resume_at));
 }
 
 Summary Scheduler::summary(Instant now) const {
-  return report_summary(*state_, now);
+  const Stages& stages = at(now);
+  Summary summary = report_summary(stages.estimates, stages.table);
+  if (stages.admissions_resume_at > now) {
+    summary.admissions_paused_for = stages.admissions_resume_at - now;
+  }
+  return summary;
 }
 
 }  // namespace pulld::scheduler

@@ -1,25 +1,22 @@
 #pragma once
 
-#include "state.hpp"
+#include <optional>
 
-// Tells a stuck pull from one that only looks it, and deals with it.
+#include "actions.hpp"
+#include "estimates.hpp"
+#include "table.hpp"
+
+// The planner's first part: what to do about running pulls that are stuck or slow.
 namespace pulld::scheduler {
 
-inline constexpr Duration step_aside_after = std::chrono::seconds{3};
+struct StallPlan {
+  std::optional<Action> action;
+  std::optional<Instant> wake_at;  // A reconnect waits for a token.
+};
 
-// Updates a pull's health from one look, `elapsed` after the last.
-void assess(State& state, Pull& pull, const News& news, Duration elapsed);
+[[nodiscard]] StallPlan plan_for_stalls(const Estimates& estimates, const Table& table);
 
-// Fails, reconnects and moves aside the running pulls that call for it.
-void treat_stalls(State& state);
-
-// Whether the pull has forfeited its claim to a slot.
-bool is_slow(const State& state, const Pull& pull);
-
-// Whether a slow pull may be stopped so that a waiting one can run.
-bool may_displace(const State& state, const Pull& pull, Priority for_whom);
-
-// Stops a slow pull for another's sake. It then ranks behind the healthy.
-void evict(State& state, Pull& pull, PauseReason reason);
+// The token that a new attempt of this pull has to wait for, if any.
+[[nodiscard]] std::optional<Wait> token_wait(Instant now, const Table& table, const Pull& pull);
 
 }  // namespace pulld::scheduler

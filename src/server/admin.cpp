@@ -74,7 +74,7 @@ void fill(api::ActivePull& out, const PullStatus& pull, const History& history) 
   }
   out.set_priority(spelt(pull.priority));
   out.set_state(spelt(pull.state));
-  out.set_aside(pull.aside);
+  out.set_aside(pull.without_slot);
   out.set_attempts(pull.attempts);
   out.set_age_seconds(to_seconds(pull.age));
   if (pull.total) out.set_total_bytes(*pull.total);

@@ -91,7 +91,7 @@ std::vector<MetricFamily> sample_scheduler(const scheduler::Summary& summary) {
   return {
       pulls,
       sample("pulld_waiting_callers", "PullImage calls not yet answered.", summary.callers),
-      sample("pulld_pulls_aside", "Slow pulls running without a slot.", summary.aside),
+      sample("pulld_pulls_aside", "Slow pulls running without a slot.", summary.without_slot),
       sample("pulld_longest_wait_seconds", "Longest wait among the pulls that are not running.",
              to_seconds(summary.longest_wait)),
       sample("pulld_longest_silence_seconds", "Longest time a pull has tried without progress.",
@@ -225,7 +225,7 @@ void Metrics::count(const scheduler::Event& event) {
                    registry.bytes.Increment(static_cast<double>(downloaded.bytes));
                  },
                  [&](const event::Stalled&) { registry.stalls.Increment(); },
-                 [&](const event::SteppedAside&) { steps_aside_.Increment(); },
+                 [&](const event::GaveUpSlot&) { steps_aside_.Increment(); },
                  [&](const event::Paused& paused) { pick(pauses_, paused.reason).Increment(); },
                  [&](const event::Retrying& retrying) {
                    const auto series = registry.retries.find(retrying.cause);

@@ -2,9 +2,9 @@
 
 #include <array>
 
+#include "event_log.hpp"
 #include "metrics.hpp"
 #include "pulld/telemetry/log.hpp"
-#include "story.hpp"
 
 namespace pulld::telemetry {
 
@@ -33,7 +33,7 @@ Telemetry::~Telemetry() = default;
 void Telemetry::record(const scheduler::Event& event) {
   metrics_->count(event);
   history_.record(event, std::chrono::system_clock::now());
-  tell(event);
+  log_event(event);
 }
 
 void Telemetry::attempt_failed(scheduler::PullId pull, int code, std::string_view text,

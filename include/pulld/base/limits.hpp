@@ -46,7 +46,9 @@ inline constexpr int config_nesting = 64;
 inline constexpr std::size_t config_tree_bytes = 16 * mebibyte;
 inline constexpr std::size_t config_drop_ins = 256;
 
-inline constexpr std::size_t remembered_images = 4'096;
+inline constexpr std::size_t remembered_layers = 16'384;
+// Of each registry: the images and pods that have met a lasting fault.
+inline constexpr std::size_t remembered_failures = 1'024;
 inline constexpr std::size_t remembered_registries = 256;
 
 // Of one name or error in a log line, the status or the history.

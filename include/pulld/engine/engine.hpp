@@ -19,6 +19,7 @@ struct Submission {
   std::string request;  // A serialised PullImageRequest, which reaches the runtime as it is.
   rpc::Headers trace;
   std::optional<scheduler::Priority> priority;  // In place of what the rules say.
+  bool keeps_trying = false;                    // It is answered only by a success or a refusal.
 };
 
 // Feeds the scheduler and carries out its effects. It belongs to the Asio thread, and the
@@ -41,7 +42,7 @@ class Engine {
 
   // Starts no new pull for this long; zero resumes.
   void pause_admissions(Duration duration);
-  // Also starts the pre-pulls over.
+  // The new rules apply to the callers that wait too. Pre-pulls that had ended start over.
   void reconfigure(config::Settings settings);
   // Answers every caller, now and from now on. Partial downloads stay for the next start.
   void shut_down();

@@ -66,7 +66,7 @@ struct Unpacking {};
 struct Stalled {
   Duration silent;
 };
-struct SteppedAside {};
+struct GaveUpSlot {};
 struct Recovered {};
 struct Paused {
   PauseReason reason;
@@ -82,8 +82,11 @@ struct Finished {
   int attempts;
   Bytes downloaded;
   Duration queued;
+  Duration retrying;     // In back-offs after errors.
   Duration downloading;  // All running time, where the runtime shows no progress.
   Duration unpacking;    // After the last byte.
+  // When its pre-pull is tried again, as a new pull.
+  std::optional<Duration> next_try;
 };
 
 }  // namespace event
@@ -96,7 +99,7 @@ struct Event {
   std::string pod_name;
   Priority priority = Priority::normal;
   std::variant<event::Queued, event::Merged, event::Left, event::Started, event::Sized,
-               event::Downloaded, event::Unpacking, event::Stalled, event::SteppedAside,
+               event::Downloaded, event::Unpacking, event::Stalled, event::GaveUpSlot,
                event::Recovered, event::Paused, event::Retrying, event::RangeIgnored,
                event::Finished>
       what;

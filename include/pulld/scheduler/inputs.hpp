@@ -25,6 +25,12 @@ struct Request {
   std::size_t bytes = 0;  // The memory that the call holds while it waits.
 };
 
+// What new rules make of a caller that waits.
+struct Ruling {
+  CallerId caller{};
+  std::optional<Priority> priority;  // Empty if it is refused. It then leaves as if it had hung up.
+};
+
 // What differs between runtimes.
 struct RuntimeTraits {
   bool shows_progress = false;     // Attempts can be inspected.

@@ -10,10 +10,9 @@
 #include "pulld/scheduler/inputs.hpp"
 #include "pulld/scheduler/policy.hpp"
 #include "pulld/scheduler/status.hpp"
+#include "pulld/scheduler/tuning.hpp"
 
 namespace pulld::scheduler {
-
-struct State;
 
 // Decides when each pull runs; docs/scheduling.md explains how. It has no clock and does no I/O:
 // time is an argument and effects are return values. Ids it does not know are ignored, because
@@ -21,7 +20,7 @@ struct State;
 class Scheduler {
  public:
   // The seed drives retry jitter.
-  Scheduler(Policy policy, int cores, std::uint64_t seed);
+  Scheduler(Policy policy, int cores, std::uint64_t seed, const Tuning& tuning = {});
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -31,6 +30,7 @@ class Scheduler {
   [[nodiscard]] Effects withdraw(Instant now, CallerId caller);
   // Answers the caller with PullResult::cancelled. The pull goes on if others wait for it.
   [[nodiscard]] Effects cancel(Instant now, CallerId caller);
+  [[nodiscard]] Effects reconsider(Instant now, const std::vector<Ruling>& rulings);
 
   [[nodiscard]] Effects complete(Instant now, PullId pull, const AttemptResult& result);
   // `io_pressure` is the share of recent time, 0 to 1, in which all of the node's work was stalled
@@ -56,9 +56,10 @@ class Scheduler {
   [[nodiscard]] Summary summary(Instant now) const;
 
  private:
-  State& at(Instant now);
+  struct Stages;
+  [[nodiscard]] Stages& at(Instant now) const;
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Stages> stages_;
 };
 
 }  // namespace pulld::scheduler

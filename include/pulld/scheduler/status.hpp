@@ -53,7 +53,7 @@ struct PullStatus {
   std::string registry;
   Priority priority = Priority::normal;
   PullState state = PullState::queued;
-  bool aside = false;  // Runs beside the pool, without a slot.
+  bool without_slot = false;  // It gave up its slot, and runs on.
   std::vector<Waiter> waiters;
   int attempts = 0;
   Duration age{};
@@ -69,7 +69,7 @@ struct PullStatus {
 struct Summary {
   std::array<std::size_t, pull_state_count> pulls{};  // Indexed by PullState.
   std::size_t callers = 0;
-  std::size_t aside = 0;
+  std::size_t without_slot = 0;
   Duration longest_wait{};           // Of the pulls that are not running.
   Duration longest_silence{};        // Time spent trying without progress, across attempts.
   double link_bytes_per_second = 0;  // The estimated capacity; 0 until measured.

@@ -1,9 +1,5 @@
-#include "pulld/base/limits.hpp"
 #include "scheduler/capacity.hpp"
 #include "scheduler/download.hpp"
-#include "scheduler/layer_book.hpp"
-#include "scheduler/retry.hpp"
-#include "scheduler/size_memory.hpp"
 #include "scheduler/token_bucket.hpp"
 #include "support/catch.hpp"
 
@@ -13,6 +9,7 @@ using namespace pulld::scheduler;
 
 namespace {
 
+constexpr Tuning tuning;
 constexpr Instant start = Instant{} + 1000h;
 
 int drain(TokenBucket& bucket, Instant now) {
@@ -23,7 +20,7 @@ int drain(TokenBucket& bucket, Instant now) {
 
 void feed(Capacity& capacity, double rate, double streams, int samples = 3) {
   for (int i = 0; i < samples; ++i) {
-    capacity.add({.rate = rate, .streams = streams, .length = 1s, .pulls = streams});
+    capacity.add(tuning, {.rate = rate, .streams = streams, .length = 1s, .pulls = streams});
   }
 }
 
@@ -59,34 +56,13 @@ TEST_CASE("a reload grants no fresh burst") {
   CHECK(drain(bucket, start) == 2);
 }
 
-TEST_CASE("retries back off with jitter, and end with the window") {
-  Retry retry;
-  CHECK(retry.after_failure(start, 0) == 250ms);
-  CHECK(retry.after_failure(start, 0.5) == 750ms);
-  for (int i = 0; i < 10; ++i) CHECK(retry.after_failure(start, 0.99).value() < 8s);
-  CHECK(retry.after_failure(start + 29'999ms, 0) == 1ms);
-  CHECK_FALSE(retry.after_failure(start + 30s, 0));
-}
-
-TEST_CASE("only a 429 lengthens a registry's cool-down") {
-  const bool throttled = GENERATE(false, true);
-  Cooldown cooldown;
-  Instant now = start;
-  for (int i = 0; i < 6; ++i) cooldown.after_failure(now += 10s, throttled, 0);
-  CHECK(cooldown.until() - now == (throttled ? 2000ms : 250ms));
-
-  cooldown.after_success();
-  cooldown.after_failure(now += 10s, true, 0);
-  CHECK(cooldown.until() - now == 500ms);
-}
-
 TEST_CASE("the meter waits for every moving layer, and spreads each step over its time") {
   Meter meter;
   meter.add({.from = start, .to = start + 1s, .bytes = step_bytes});
-  CHECK_FALSE(meter.take(start + 1s, std::array{start + 1s, start}));
+  CHECK_FALSE(meter.take(tuning, start + 1s, std::array{start + 1s, start}));
 
   meter.add({.from = start, .to = start + 2s, .bytes = step_bytes});
-  const Sample sample = meter.take(start + 2s, std::array{start + 1s, start + 2s}).value();
+  const Sample sample = meter.take(tuning, start + 2s, std::array{start + 1s, start + 2s}).value();
   CHECK(sample.rate == Approx(1.5 * step_bytes));
   CHECK(sample.streams == Approx(2));
 }
@@ -94,24 +70,24 @@ TEST_CASE("the meter waits for every moving layer, and spreads each step over it
 TEST_CASE("capacity widens until more streams carry no more, and then narrows") {
   Capacity capacity;
   feed(capacity, 4e6, 2);
-  CHECK(capacity.streams_wanted(plenty) == Approx(6));
+  CHECK(capacity.streams_wanted(tuning, plenty) == Approx(6));
   feed(capacity, 12e6, 6);
-  CHECK(capacity.streams_wanted(plenty) == Approx(18));
+  CHECK(capacity.streams_wanted(tuning, plenty) == Approx(18));
   feed(capacity, 20e6, 18);
-  CHECK(capacity.streams_wanted(plenty) == Approx(10).margin(1));
+  CHECK(capacity.streams_wanted(tuning, plenty) == Approx(10).margin(1));
 }
 
 TEST_CASE("a link that one stream fills wants no second") {
   Capacity capacity;
   feed(capacity, 40e6, 6);
   feed(capacity, 40e6, 1);
-  CHECK(capacity.streams_wanted(plenty) <= 1);
+  CHECK(capacity.streams_wanted(tuning, plenty) <= 1);
 }
 
 TEST_CASE("a lasting drop replaces the estimate, and a hiccup does not") {
   Capacity capacity;
   feed(capacity, 40e6, 2);
-  capacity.add({.rate = 4e6, .streams = 2, .length = 500ms});
+  capacity.add(tuning, {.rate = 4e6, .streams = 2, .length = 500ms});
   CHECK(capacity.rate() == Approx(40e6));
   feed(capacity, 4e6, 2);
   CHECK(capacity.rate() == Approx(4e6).epsilon(0.11));
@@ -120,38 +96,9 @@ TEST_CASE("a lasting drop replaces the estimate, and a hiccup does not") {
 TEST_CASE("one burst does not pass for a cap on each connection") {
   Capacity capacity;
   feed(capacity, 40e6, 2);
-  capacity.add({.rate = 60e6, .streams = 4, .length = 200ms});
+  capacity.add(tuning, {.rate = 60e6, .streams = 4, .length = 200ms});
   feed(capacity, 40e6, 4);
-  CHECK(capacity.streams_wanted(plenty) < 2);
-}
-
-TEST_CASE("a shared layer is divided among its pulls, and its bytes count once") {
-  LayerBook book;
-  const PullId first{1};
-  const PullId second{2};
-  std::vector<Layer> layers{{.digest = "base", .size = 100}, {.digest = "top", .size = 10}};
-  book.update(first, layers);
-  layers.pop_back();
-  CHECK(book.update(second, layers).affected == std::set{first});
-  CHECK(book.share(first) == Approx(60));
-
-  layers[0].offset = 40;
-  CHECK(book.update(second, layers).gained == 40);
-  CHECK(book.update(first, layers).gained == 0);
-  book.remove(second, false);
-  CHECK(book.share(first) == Approx(70));
-}
-
-TEST_CASE("a layer that was emptied is missing again, and its bytes count again") {
-  LayerBook book;
-  const PullId pull{1};
-  const auto see = [&](Bytes offset) {
-    return book.update(pull, {{.digest = "top", .size = 100, .offset = offset, .high_water = 90}});
-  };
-  see(90);
-  see(0);
-  CHECK(book.share(pull) == Approx(100));
-  CHECK(see(30).gained == 30);
+  CHECK(capacity.streams_wanted(tuning, plenty) < 2);
 }
 
 TEST_CASE("a resumed pull fetches nothing while another holds its lowest layer") {
@@ -161,21 +108,12 @@ TEST_CASE("a resumed pull fetches nothing while another holds its lowest layer")
   const bool held = GENERATE(false, true);
   Download download;
   const auto streams_with = [&](Download::Claims claims) {
-    download.start({}, {});
+    download.start({}, {}, false);
     download.update({}, progress, claims);
-    const int streams = download.open_streams();
+    const int streams = download.open_layers();
     download.stop({});
     return streams;
   };
   REQUIRE(streams_with({}) == 2);
   CHECK(streams_with({held ? "base" : "other"}) == (held ? 0 : 2));
-}
-
-TEST_CASE("only the newest sizes are remembered") {
-  SizeMemory sizes;
-  for (std::size_t i = 0; i <= limits::remembered_images; ++i) {
-    sizes.remember(std::to_string(i), static_cast<Bytes>(i));
-  }
-  CHECK_FALSE(sizes.recall("0"));
-  CHECK(sizes.recall("1") == 1);
 }

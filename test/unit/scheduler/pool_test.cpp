@@ -16,8 +16,9 @@ using Names = std::vector<std::string>;
 struct Pool {
   explicit Pool(Policy policy = {}, bool shows_progress = false)
       : scheduler{std::move(policy), 4, 1} {
-    take(scheduler.set_runtime(now,
-                               {.reachable = true, .traits = {.shows_progress = shows_progress}}));
+    take(scheduler.set_runtime(
+        now, {.reachable = true,
+              .traits = {.shows_progress = shows_progress, .can_resume = shows_progress}}));
   }
 
   CallerId submit(const std::string& image, Priority priority = Priority::normal,

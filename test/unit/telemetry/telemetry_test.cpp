@@ -34,7 +34,7 @@ void play_troubled_pull(Telemetry& telemetry) {
   telemetry.record(happened(event::Started{2, 1s, 0s}));
   telemetry.record(happened(event::Downloaded{300}));
   telemetry.record(happened(event::Stalled{3s}));
-  telemetry.record(happened(event::SteppedAside{}));
+  telemetry.record(happened(event::GaveUpSlot{}));
   telemetry.record(happened(event::Paused{scheduler::PauseReason::reconnect}));
   telemetry.record(happened(event::Finished{PullResult::success, 2, 300, 3s, 20s, 4s}));
 }

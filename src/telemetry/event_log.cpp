@@ -1,4 +1,4 @@
-#include "story.hpp"
+#include "event_log.hpp"
 
 #include "pulld/scheduler/names.hpp"
 #include "pulld/telemetry/log.hpp"
@@ -9,9 +9,9 @@ namespace {
 namespace event = scheduler::event;
 using scheduler::PullResult;
 
-class Narrator {
+class EventLogger {
  public:
-  explicit Narrator(const scheduler::Event& event) : event_{event} {}
+  explicit EventLogger(const scheduler::Event& event) : event_{event} {}
 
   void operator()(const event::Queued& /*queued*/) const { log::info("pull queued", caller()); }
   void operator()(const event::Merged& /*merged*/) const { log::info("caller joined", caller()); }
@@ -38,7 +38,7 @@ class Narrator {
     log::warning("pull stalled", with({{"silent", stalled.silent}}));
   }
 
-  void operator()(const event::SteppedAside& /*aside*/) const {
+  void operator()(const event::GaveUpSlot& /*gave_up*/) const {
     log::info("pull stepped aside", with({}));
   }
 
@@ -59,12 +59,14 @@ class Narrator {
   }
 
   void operator()(const event::Finished& finished) const {
-    const log::Fields fields = with({{"result", name(finished.result)},
-                                     {"attempts", finished.attempts},
-                                     {"downloaded_bytes", finished.downloaded},
-                                     {"queued", finished.queued},
-                                     {"downloading", finished.downloading},
-                                     {"unpacking", finished.unpacking}});
+    log::Fields fields = with({{"result", name(finished.result)},
+                               {"attempts", finished.attempts},
+                               {"downloaded_bytes", finished.downloaded},
+                               {"queued", finished.queued},
+                               {"downloading", finished.downloading},
+                               {"unpacking", finished.unpacking}});
+    if (finished.retrying > Duration{}) fields.emplace_back("retrying", finished.retrying);
+    if (finished.next_try) fields.emplace_back("next_try", *finished.next_try);
     switch (finished.result) {
       case PullResult::success:
         return log::info("pull finished", fields);
@@ -94,8 +96,8 @@ class Narrator {
 
 }  // namespace
 
-void tell(const scheduler::Event& event) {
-  std::visit(Narrator{event}, event.what);
+void log_event(const scheduler::Event& event) {
+  std::visit(EventLogger{event}, event.what);
 }
 
 std::string pod_label(std::string_view pod_namespace, std::string_view pod_name) {

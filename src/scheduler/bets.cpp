@@ -1,0 +1,104 @@
+#include "bets.hpp"
+
+#include <algorithm>
+
+#include "account.hpp"
+
+namespace pulld::scheduler {
+
+bool Bets::is_owed_trial(const Pull& pull) const {
+  const Tuning& tuning = estimates_.tuning();
+  return tuning.rules.trial && estimates_.crawls(pull.registry->path.capacity) && !pull.stalled() &&
+         pull.verdict.blocked_by != BlockedBy::layer && pull.measured.streamed_for < tuning.trial;
+}
+
+bool Bets::can_stop(const Pull& pull) const {
+  // A pull that restarted with all its bytes is unpacking, unless it hangs before that.
+  const bool has_all_bytes = pull.download().sized() && pull.download().remaining() == 0;
+  return pull.observed() && estimates_.context().runtime.traits.can_resume &&
+         pull.verdict.phase != Phase::unpacking && (!has_all_bytes || pull.stalled()) &&
+         !is_owed_trial(pull);
+}
+
+bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
+  const Pull& pull = *running.pull;
+  // To wait for another tenant's share is fair, however long it takes.
+  const bool in_time = running.flow != for_whom.flow || affords_time(estimates_, pull);
+  return can_stop(pull) && in_time && affords_bytes(estimates_, pull) &&
+         (table_.has_spare_requests() || !estimates_.tuning().rules.account);
+}
+
+bool Bets::may_displace(const Pull& pull) const {
+  const Context& context = estimates_.context();
+  if (!pull.observed() || !context.runtime.traits.can_resume) {
+    return context.now - pull.placed_at >=
+           doubled(context.tuning.blind_patience, pull.attempts.displacements);
+  }
+  return pull.verdict.slow && can_stop(pull) && (pull.stalled() || affords_bytes(estimates_, pull));
+}
+
+bool Bets::may_take_permits_of(const Pull& pull) const {
+  const Tuning& tuning = estimates_.tuning();
+  const Download& download = pull.download();
+  const bool unmeasured_silence =
+      !pull.registry->path.capacity.known() && download.silence() >= tuning.silence;
+  const bool idles = pull.verdict.health != Health::healthy || unmeasured_silence;
+  if (!idles || !can_stop(pull)) return false;
+  if (download.partial_bytes() > 0) {
+    return affords_bytes(estimates_, pull) || !download.attempt_stepped() ||
+           download.silence() >= tuning.risky_reconnect;
+  }
+  // A cache may be filling, until the runtime's own time limit shows that the answer has begun.
+  return affords_time(estimates_, pull) ||
+         download.silence() >= tuning.header_timeout + estimates_.setup(pull);
+}
+
+Duration Bets::pause_cost(const Pull& pull) const {
+  Duration cost = estimates_.restart_time(pull);
+  if (pull.registry->path.resuming == Resuming::fails) cost += estimates_.refetch_time(pull);
+  for (const TokenBucket* bucket : {&table_.bucket(), &std::as_const(pull.registry->bucket)}) {
+    const bool runs_out = bucket->ready_at() + bucket->interval() > estimates_.context().now;
+    if (runs_out) cost += bucket->interval();
+  }
+  return cost;
+}
+
+// How many of the other's seconds one of this pull's is worth. A lower priority that ranks ahead
+// has waited for its turn, so it counts as an equal.
+double Bets::urgency(const Ranked& entry, const Ranked& over) const {
+  const auto pods = [this](const Ranked& one) {
+    const bool counts = estimates_.tuning().rules.weigh_by_pods;
+    return counts ? one.pull->pods() : 1;
+  };
+  return std::max(1.0, entry.flow->weight / over.flow->weight) * pods(entry) / pods(over);
+}
+
+bool Bets::worth_swapping(const Ranked& running, const Ranked& waiting) const {
+  if (!running.pull->download().sized() || !running.pull->observed()) return false;
+  const Duration cost = pause_cost(*running.pull);
+  if (running.needs < 2 * cost) return false;
+  if (running.flow == waiting.flow && estimates_.context().policy.order == PullOrder::arrival) {
+    return false;
+  }
+  return scaled(running.needs, urgency(waiting, running)) - waiting.needs >
+         scaled(cost, estimates_.tuning().pause_margin);
+}
+
+bool Bets::worth_pausing_for(const Ranked& running, std::span<const Ranked> ahead) const {
+  const Duration cost = pause_cost(*running.pull);
+  if (running.needs < cost) return false;
+  Duration gain{};
+  for (const Ranked& other : ahead) {
+    if (!may_pause(running, other)) continue;
+    gain += scaled(std::min(running.needs, other.needs), urgency(other, running));
+    if (gain > scaled(cost, estimates_.tuning().pause_margin)) return true;
+  }
+  return false;
+}
+
+bool Bets::worth_pausing_to_gain(const Ranked& running, Duration gain) const {
+  return gain > scaled(pause_cost(*running.pull), estimates_.tuning().pause_margin) &&
+         may_pause(running, running);
+}
+
+}  // namespace pulld::scheduler

@@ -1,0 +1,84 @@
+#include "callers.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pulld/base/limits.hpp"
+
+namespace pulld::scheduler {
+namespace {
+
+double share(std::size_t callers, std::size_t bytes) {
+  return std::max(static_cast<double>(callers) / limits::waiting_callers,
+                  static_cast<double>(bytes) / limits::waiting_request_bytes);
+}
+
+}  // namespace
+
+template <class Change>
+void Callers::change_usage(const Caller& caller, Change change) {
+  // The config file bounds the pre-pulls, and nobody would repeat one that was turned away.
+  if (caller.keeps_trying) return;
+  Usage& usage = usage_[caller.tenant];
+  const auto entry = [&usage] {
+    return std::pair{share(usage.sequences.size(), usage.bytes), *usage.sequences.rbegin()};
+  };
+  if (!usage.sequences.empty()) shares_.erase(entry());
+  change(usage);
+  if (usage.sequences.empty()) {
+    usage_.erase(caller.tenant);
+  } else {
+    shares_.insert(entry());
+  }
+}
+
+Caller& Callers::add(Caller caller) {
+  if (caller.sequence == 0) caller.sequence = ++last_sequence_;
+  Caller& added = by_sequence_.emplace(caller.sequence, std::move(caller)).first->second;
+  by_id_.emplace(added.id, &added);
+  bytes_ += added.bytes;
+  change_usage(added, [&added](Usage& usage) {
+    usage.sequences.insert(added.sequence);
+    usage.bytes += added.bytes;
+  });
+  return added;
+}
+
+Caller Callers::remove(Caller& caller) {
+  change_usage(caller, [&caller](Usage& usage) {
+    usage.sequences.erase(caller.sequence);
+    usage.bytes -= caller.bytes;
+  });
+  bytes_ -= caller.bytes;
+  by_id_.erase(caller.id);
+  return std::move(by_sequence_.extract(caller.sequence).mapped());
+}
+
+Caller* Callers::find(CallerId id) {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : found->second;
+}
+
+Caller* Callers::oldest() {
+  return by_sequence_.empty() ? nullptr : &by_sequence_.begin()->second;
+}
+
+bool Callers::has_room_for(const Request& request) const {
+  const bool critical = request.priority == Priority::critical;
+  return request.keeps_trying ||
+         (size() < limits::waiting_callers + (critical ? limits::critical_reserve : 0) &&
+          bytes_ + request.bytes <=
+              limits::waiting_request_bytes + (critical ? limits::critical_reserve_bytes : 0));
+}
+
+Caller* Callers::should_give_way_to(const Request& request) {
+  if (shares_.empty()) return nullptr;
+  const auto own = usage_.find({request.priority, request.pod_namespace});
+  const double wanted = own == usage_.end() ? share(1, request.bytes)
+                                            : share(own->second.sequences.size() + 1,
+                                                    own->second.bytes + request.bytes);
+  const auto [largest, newest] = *shares_.rbegin();
+  return largest > wanted ? &by_sequence_.at(newest) : nullptr;
+}
+
+}  // namespace pulld::scheduler

@@ -1,0 +1,234 @@
+#include "calls.hpp"
+
+#include <algorithm>
+#include <variant>
+
+namespace pulld::scheduler {
+
+Calls::Calls(const Estimates& estimates, Table& table, std::uint64_t seed)
+    : estimates_{estimates}, context_{estimates.context()}, table_{table}, random_{seed} {}
+
+void Calls::attach(Pull& pull, Caller& caller) {
+  caller.pull = pull.id;
+  if (pull.callers.empty() || caller.tenant.priority < pull.priority()) pull.shown = caller;
+  pull.callers.emplace(caller.sequence, &caller);
+  pull.tenants[caller.tenant].insert(caller.sequence);
+}
+
+void Calls::detach(Pull& pull, Caller& caller) {
+  pull.callers.erase(caller.sequence);
+  const auto tenant = pull.tenants.find(caller.tenant);
+  tenant->second.erase(caller.sequence);
+  if (tenant->second.empty()) pull.tenants.erase(tenant);
+  if (pull.shown.sequence == caller.sequence && !pull.tenants.empty()) {
+    pull.shown = *pull.callers.at(*pull.tenants.begin()->second.begin());
+  }
+}
+
+void Calls::refuse(CallerId id, const Request& request, PullResult result) {
+  const PullId pull = table_.next_id();
+  table_.emit(Answer{pull, id, result});
+  table_.emit(Event{.pull = pull,
+                    .image = request.image,
+                    .registry = request.registry,
+                    .pod_namespace = request.pod_namespace,
+                    .pod_name = request.pod_name,
+                    .priority = request.priority,
+                    .what = event::Finished{.result = result}});
+}
+
+void Calls::submit(CallerId id, const Request& request) {
+  if (shutting_down_) return refuse(id, request, PullResult::shutdown);
+  while (!callers_.has_room_for(request)) {
+    Caller* other = callers_.should_give_way_to(request);
+    if (other == nullptr) return refuse(id, request, PullResult::queue_full);
+    dismiss(*other, PullResult::queue_full);
+  }
+  Caller& caller = callers_.add({.id = id,
+                                 .arrived_at = context_.now,
+                                 .tenant = {request.priority, request.pod_namespace},
+                                 .pod_name = request.pod_name,
+                                 .by_digest = request.by_digest,
+                                 .keeps_trying = request.keeps_trying,
+                                 .bytes = request.bytes});
+  Pull* same = table_.find(request.merge_key);
+  Pull& pull =
+      same != nullptr ? *same : table_.create(request.merge_key, request.image, request.registry);
+  attach(pull, caller);
+  if (same != nullptr) {
+    table_.emit(pull, caller, event::Merged{});
+    table_.refresh(pull);
+  } else {
+    table_.emit(pull, event::Queued{});
+  }
+  // A pod does not wait for the back-off of a pre-pull.
+  if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
+}
+
+void Calls::set_priority(CallerId id, Priority priority) {
+  Caller* caller = callers_.find(id);
+  if (caller == nullptr || caller->tenant.priority == priority) return;
+  Pull& pull = *table_.find(caller->pull);
+  detach(pull, *caller);
+  Caller changed = callers_.remove(*caller);
+  changed.tenant.priority = priority;
+  attach(pull, callers_.add(std::move(changed)));
+  table_.refresh(pull);
+}
+
+void Calls::dismiss(CallerId id, PullResult result) {
+  if (Caller* caller = callers_.find(id)) dismiss(*caller, result);
+}
+
+void Calls::dismiss(Caller& caller, PullResult result) {
+  Pull& pull = *table_.find(caller.pull);
+  detach(pull, caller);
+  const Caller left = callers_.remove(caller);
+  if (result != PullResult::abandoned) table_.emit(Answer{pull.id, left.id, result});
+  // A pull outlives its last caller only to finish unpacking, which a cancel would throw away.
+  if (pull.callers.empty() && !(pull.running() && pull.verdict.phase == Phase::unpacking &&
+                                result != PullResult::timeout)) {
+    return apply(End{&pull, result});
+  }
+  table_.emit(pull, left, event::Left{});
+  table_.refresh(pull);
+}
+
+std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult result) {
+  while (Caller* oldest = timeout > Duration{} ? callers_.oldest() : nullptr) {
+    const Instant deadline = std::max(oldest->arrived_at, since) + timeout;
+    if (context_.now < deadline) return deadline;
+    if (!oldest->keeps_trying) {
+      dismiss(*oldest, result);
+      continue;
+    }
+    // A pre-pull starts over as a new caller, on a new pull unless pods wait for this one.
+    Pull& pull = *table_.find(oldest->pull);
+    detach(pull, *oldest);
+    Caller again = callers_.remove(*oldest);
+    again.sequence = 0;
+    again.arrived_at = context_.now;
+    attach(pull, callers_.add(std::move(again)));
+    if (pull.callers.size() == 1 && pull.attempts.count > 0) {
+      pull.attempts.callers_before = callers_.last_sequence();
+      apply(End{&pull, result});
+    }
+  }
+  return std::nullopt;
+}
+
+void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
+  if (result.outcome != Outcome::success) return attempt_failed(pull, result);
+  table_.registry_recovered(pull);
+  finish(pull, {});
+}
+
+void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
+  const Download& download = pull.download();
+  Path& path = pull.registry->path;
+  const Duration ran = context_.now - pull.placed_at;
+  const Duration fruitless = pull.observed() ? std::min(ran, download.silence()) : ran;
+  const bool resumed = download.resumes() && context_.runtime.traits.can_resume;
+  const bool may_replay = resumed && path.resuming != Resuming::works;
+  const FailedAttempt attempt{.outcome = result.outcome,
+                              .resolved = result.resolved,
+                              .resolved_before = download.sized(),
+                              .resumed = resumed,
+                              .image_size = download.total(),
+                              .gained = download.attempt_gain(),
+                              .wasted = may_replay ? download.resumed_bytes() : 0,
+                              .productive = ran - fruitless,
+                              .fruitless = fruitless,
+                              .refetch_time = estimates_.refetch_time(pull),
+                              .names = retry_names(pull)};
+  const auto decision = after_failure(context_, attempt, std::uniform_real_distribution{}(random_),
+                                      pull.attempts.failures, pull.registry->retries);
+  const Retry* retry = std::get_if<Retry>(&decision);
+  if (retry == nullptr || pull.callers.empty()) {
+    const GiveUp give_up =
+        retry == nullptr ? std::get<GiveUp>(decision) : GiveUp{.keep_bytes = true};
+    const bool away = result.outcome == Outcome::runtime_away;
+    return finish(pull, {.result = away ? PullResult::runtime_away : PullResult::error,
+                         .keep_bytes = give_up.keep_bytes,
+                         .is_final = give_up.refused});
+  }
+  if (retry->cause == RetryCause::cannot_resume && resumed) {
+    pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
+    if (std::exchange(path.resuming, Resuming::fails) != Resuming::fails) {
+      table_.emit(pull, event::RangeIgnored{});
+    }
+  }
+  pull.attempts.next_from_zero = retry->from_zero;
+  table_.emit(pull, event::Retrying{retry->cause, retry->at - context_.now});
+  table_.back_off(pull, retry->at, retry->earliest);
+}
+
+void Calls::apply(const End& end) {
+  if (end.pull->running()) table_.cancel_attempt(*end.pull);
+  finish(
+      *end.pull,
+      {.result = end.result, .keep_bytes = true, .is_final = end.result == PullResult::shutdown});
+}
+
+void Calls::shut_down() {
+  shutting_down_ = true;
+  while (!table_.pulls().empty()) apply({&table_.pulls().begin()->second, PullResult::shutdown});
+}
+
+Duration Calls::pre_pull_delay(Caller& caller) const {
+  const Tuning& tuning = context_.tuning;
+  return std::min(doubled(tuning.first_pre_pull_retry, caller.failed_pulls++),
+                  tuning.longest_pre_pull_retry);
+}
+
+void Calls::finish(Pull& pull, const Ending& ending) {
+  const bool succeeded = ending.result == PullResult::success;
+  const Duration unpacking = pull.running() && pull.verdict.phase == Phase::unpacking
+                                 ? context_.now - pull.verdict.phase_since
+                                 : Duration{};
+  table_.place(pull, Place::none);
+
+  std::vector<Caller*> go_on;
+  std::optional<Duration> next_try;
+  bool pods_go_on = false;
+  for (const auto& [sequence, caller] : std::exchange(pull.callers, {})) {
+    const bool covered = sequence <= pull.attempts.callers_before ||
+                         (succeeded && caller->by_digest) || ending.result == PullResult::shutdown;
+    if (covered && (ending.is_final || !caller->keeps_trying)) {
+      table_.emit(Answer{pull.id, caller->id, ending.result});
+      callers_.remove(*caller);
+      continue;
+    }
+    if (covered) next_try = pre_pull_delay(*caller);
+    pods_go_on |= !covered;
+    go_on.push_back(caller);
+  }
+  if (pods_go_on && next_try) next_try = Duration{};
+  table_.emit(pull, event::Finished{.result = ending.result,
+                                    .attempts = pull.attempts.count,
+                                    .downloaded = pull.measured.downloaded,
+                                    .queued = pull.queued_for,
+                                    .retrying = pull.backed_off_for,
+                                    .downloading = pull.ran_for - unpacking,
+                                    .unpacking = unpacking,
+                                    .next_try = next_try});
+  table_.emit(Release{pull.id, ending.keep_bytes && pull.attempts.count > 0});
+  if (!go_on.empty()) {
+    hand_over(pull, go_on, next_try.value_or(Duration{}), succeeded && pull.download().total() > 0);
+  }
+  table_.erase(pull);
+}
+
+void Calls::hand_over(const Pull& ended, const std::vector<Caller*>& callers, Duration delay,
+                      bool rechecks_tag) {
+  Pull& next = table_.create(ended.merge_key, ended.image, ended.registry->host);
+  next.rechecks_tag = rechecks_tag;
+  for (Caller* caller : callers) attach(next, *caller);
+  table_.emit(next, event::Queued{});
+  for (const Caller* caller : callers) {
+    if (caller->id != next.shown.id) table_.emit(next, *caller, event::Merged{});
+  }
+  table_.back_off(next, context_.now + delay, context_.now + delay);
+}
+
+}  // namespace pulld::scheduler

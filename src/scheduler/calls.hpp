@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "callers.hpp"
+#include "table.hpp"
+
+namespace pulld::scheduler {
+
+// Puts callers on pulls, and answers them. An attempt answers only those that asked before it
+// began, as the tag may have moved since. The others go on to a new pull.
+class Calls {
+ public:
+  Calls(const Estimates& estimates, Table& table, std::uint64_t seed);
+
+  [[nodiscard]] std::size_t waiting() const { return callers_.size(); }
+
+  void submit(CallerId id, const Request& request);
+  // A caller that has hung up, with PullResult::abandoned, gets no answer.
+  void dismiss(CallerId id, PullResult result);
+  void set_priority(CallerId id, Priority priority);
+  // Dismisses the callers that have waited for `timeout`, counted from `since` at the earliest.
+  // Returns when the next one will have.
+  std::optional<Instant> expire(Duration timeout, Instant since, PullResult result);
+
+  void attempt_ended(Pull& pull, const AttemptResult& result);
+  void apply(const End& end);
+  void shut_down();
+
+ private:
+  struct Ending {
+    PullResult result = PullResult::success;
+    bool keep_bytes = false;
+    bool is_final = true;  // For a pre-pull too.
+  };
+
+  void attach(Pull& pull, Caller& caller);
+  void detach(Pull& pull, Caller& caller);
+  void dismiss(Caller& caller, PullResult result);
+  void refuse(CallerId id, const Request& request, PullResult result);
+  void attempt_failed(Pull& pull, const AttemptResult& result);
+  void finish(Pull& pull, const Ending& ending);
+  void hand_over(const Pull& ended, const std::vector<Caller*>& callers, Duration delay,
+                 bool rechecks_tag);
+  [[nodiscard]] Duration pre_pull_delay(Caller& caller) const;
+
+  const Estimates& estimates_;
+  const Context& context_;
+  Table& table_;
+  Callers callers_;
+  std::mt19937_64 random_;
+  bool shutting_down_ = false;
+};
+
+}  // namespace pulld::scheduler

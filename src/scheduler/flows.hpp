@@ -1,0 +1,66 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "pull.hpp"
+#include "virtual_clock.hpp"
+
+namespace pulld::scheduler {
+
+// Waiting pulls that the same things hold back. The registry is null unless it has its own limits.
+struct Lane {
+  const Registry* registry = nullptr;
+  Kind kind = Kind::untried;
+
+  auto operator<=>(const Lane&) const = default;
+};
+
+// One tenant's pulls. Amounts are in bytes of link time.
+struct Flow {
+  struct Line {
+    std::map<std::pair<double, PullId>, std::pair<Pull*, double>> pulls;  // With their costs.
+    double key = 0;  // The virtual time at which its first pull would be done.
+  };
+
+  Tenant tenant;
+  double weight = 1;
+  double used = 0;     // Divided by the weight, as a virtual time of the node.
+  double backlog = 0;  // What its pulls are known to lack.
+  int tickets = 0;
+  VirtualClock clock;  // For its own pulls, which share what the flow gets.
+  std::map<Lane, Line> lines;
+};
+
+// Weighted fair queueing between tenants. Every operation takes logarithmic time in the number of
+// flows and of pulls.
+class Flows {
+ public:
+  [[nodiscard]] double virtual_time() const { return clock_.now(); }
+
+  Flow& join(const Tenant& tenant, double weight);
+  void leave(Flow& flow);
+  void charge(Flow& flow, double amount);
+
+  void enqueue(Lane lane, const Ticket& ticket, Pull& pull, double cost);
+  void dequeue(Lane lane, const Ticket& ticket, const Pull& pull);
+
+  // From each lane, the first `count` pulls of the first `count` flows.
+  [[nodiscard]] std::vector<Pull*> shortlist(int count) const;
+
+ private:
+  template <class Change>
+  void change(Flow& flow, Change change);
+  [[nodiscard]] double latest_turn_of_others() const;
+
+  VirtualClock clock_;
+  std::map<Tenant, Flow> flows_;
+  std::map<std::pair<double, Tenant>, Flow*> idle_;  // Kept while they are ahead of their share.
+  std::map<Lane, std::map<std::tuple<double, PullId, Tenant>, const Flow*>> lanes_;
+};
+
+}  // namespace pulld::scheduler

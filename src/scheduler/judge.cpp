@@ -1,0 +1,165 @@
+#include "judge.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace pulld::scheduler {
+namespace {
+
+Phase phase_of(const Download& download) {
+  if (download.only_unpacking()) return Phase::unpacking;
+  return download.layers().empty() ? Phase::resolving : Phase::downloading;
+}
+
+// Something outside pulld, such as `ctr pull`, has begun a layer that this pull cannot open.
+bool is_locked_outside(const Download& download) {
+  return download.open_layers() == 0 && std::ranges::any_of(download.layers(), &Layer::partial);
+}
+
+BlockedBy blocker_of(const Pull& pull) {
+  if (pull.measured.awaits_permit) return BlockedBy::permit;
+  const bool locked = pull.measured.layer_holder != PullId{} || is_locked_outside(pull.download());
+  return locked ? BlockedBy::layer : BlockedBy::nothing;
+}
+
+// A lazy snapshotter fetches layers where pulld cannot see them.
+bool fetches_unseen(const Estimates& estimates, const Pull& pull, const Verdict& verdict) {
+  const Download& download = pull.download();
+  return download.sized() && verdict.phase != Phase::unpacking && !download.ever_opened_layer() &&
+         !download.fetching_metadata_since() && verdict.blocked_by == BlockedBy::nothing &&
+         download.silence() > estimates.tuning().unseen_after + 2 * estimates.setup(pull);
+}
+
+bool lags(const Estimates& estimates, const Observation& seen, Verdict& verdict) {
+  const Pull& pull = *seen.pull;
+  const Download& download = pull.download();
+  const Tuning& tuning = estimates.tuning();
+  // Its share shrinks as others start, which is no sign of life.
+  if (verdict.health == Health::lagging && !seen.news.active) return true;
+  const double fair = estimates.fair_stream_rate(pull);
+  if (download.highest_possible_rate() * tuning.lag_factor >= fair * download.streams()) {
+    verdict.behind_since.reset();
+    return false;
+  }
+  // Its last rate may date from a smaller share, so it gets time for a few steps at the new one.
+  const Duration grace = std::max(tuning.lag_grace, time_for(3 * step_bytes, fair));
+  verdict.behind_since = verdict.behind_since.value_or(estimates.context().now);
+  return estimates.context().now - *verdict.behind_since > grace + estimates.resume_time(pull);
+}
+
+bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
+  const Download& download = pull.download();
+  const Tuning& tuning = estimates.tuning();
+  if (download.silence() < tuning.silence) return false;
+  if (download.streams() == 0) return true;
+  if (estimates.fair_stream_rate(pull) > 0) return lagging;
+  // With nothing to compare it with, this may just be a slow link.
+  return download.silence() >= (download.ever_stepped()
+                                    ? scaled(download.step_time(), tuning.lag_factor)
+                                    : tuning.unmeasured_silence);
+}
+
+Health own_health(const Estimates& estimates, const Observation& seen, Verdict& verdict) {
+  const Pull& pull = *seen.pull;
+  if (fetches_unseen(estimates, pull, verdict)) return Health::unobserved;
+  if (verdict.phase == Phase::unpacking) return Health::healthy;
+  const bool lagging = lags(estimates, seen, verdict);
+  const bool recovers = seen.news.active && !verdict.behind_since;
+  const bool was_stalled = verdict.health == Health::stalled && verdict.stalled_itself;
+  if (was_stalled ? !recovers : looks_stalled(estimates, pull, lagging)) return Health::stalled;
+  return lagging ? Health::lagging : Health::healthy;
+}
+
+// It is getting bytes a second time because it was stopped, which is no fault of its own.
+bool catches_up(const Estimates& estimates, const Pull& pull, const Verdict& verdict) {
+  const Download& download = pull.download();
+  if (download.refetches() && verdict.health != Health::stalled) return true;
+  return pull.registry->path.resuming != Resuming::works && verdict.health != Health::stalled &&
+         download.silence() < estimates.resume_time(pull);
+}
+
+bool is_slow(const Estimates& estimates, const Pull& pull, const Verdict& verdict) {
+  const Context& context = estimates.context();
+  const auto long_since = [&](Instant at) {
+    return context.now - at >= context.policy.slow_threshold;
+  };
+  if (verdict.health == Health::unobserved) return long_since(pull.placed_at);
+  if (verdict.phase == Phase::unpacking) return long_since(verdict.phase_since);
+  if (verdict.blocked_by != BlockedBy::nothing) {
+    return verdict.health == Health::stalled || long_since(verdict.blocked_since);
+  }
+  const Download& download = pull.download();
+  // A new connection gets a moment to show that it has cured the stall.
+  if (verdict.health == Health::stalled) {
+    return pull.ranks_last() ||
+           context.now - pull.placed_at >= estimates.setup(pull) + context.tuning.trial;
+  }
+  return std::max(download.silence(), download.step_time()) >= context.tuning.silence ||
+         (long_since(pull.placed_at) &&
+          download.highest_possible_rate() < context.tuning.crawl_rate);
+}
+
+void judge_visible(const Estimates& estimates, const Observation& seen, const Pull* holder,
+                   Verdict& verdict) {
+  const Pull& pull = *seen.pull;
+  const Instant now = estimates.context().now;
+  const auto change = [now](auto& value, Instant& since, auto to) {
+    if (std::exchange(value, to) != to) since = now;
+  };
+  change(verdict.phase, verdict.phase_since, phase_of(pull.download()));
+  change(verdict.blocked_by, verdict.blocked_since, blocker_of(pull));
+
+  if (verdict.blocked_by == BlockedBy::permit) {
+    verdict.behind_since.reset();
+    if (verdict.health != Health::stalled) verdict.health = Health::healthy;
+  } else if (holder != nullptr) {
+    // It fails with the holder only if it has had its own try, as its registry may be another.
+    verdict.health = holder->stalled() ? Health::stalled : Health::healthy;
+    if (holder->stalled() && verdict.stalled_itself) verdict.without_progress += seen.news.elapsed;
+  } else {
+    verdict.health = own_health(estimates, seen, verdict);
+    verdict.stalled_itself = verdict.health == Health::stalled;
+    if (verdict.health != Health::unobserved && !catches_up(estimates, pull, verdict)) {
+      verdict.without_progress += seen.news.elapsed;
+    }
+  }
+}
+
+}  // namespace
+
+Verdict judge(const Estimates& estimates, const Observation& seen, const Pull* holder) {
+  const Context& context = estimates.context();
+  const Pull& pull = *seen.pull;
+  Verdict verdict = pull.verdict;
+  if (!pull.running()) {
+    // What its stop wrote out may show that it was as fast as the link lets anything be.
+    const double rate = seen.news.flushed_stream_rate.value_or(0) * context.tuning.lag_factor;
+    if (pull.stalled() && rate > 0 && rate >= estimates.fair_stream_rate(pull)) {
+      verdict.health = Health::healthy;
+      verdict.stalled_itself = false;
+    }
+  } else if (seen.visible) {
+    verdict.unseen_since.reset();
+    judge_visible(estimates, seen, holder, verdict);
+  } else {
+    verdict.unseen_since = verdict.unseen_since.value_or(context.now);
+    if (context.now - *verdict.unseen_since >= context.tuning.silence) {
+      verdict.health = Health::unobserved;
+    }
+  }
+  if (seen.news.progressed) verdict.without_progress = {};
+  verdict.slow = pull.running() && is_slow(estimates, pull, verdict);
+  return verdict;
+}
+
+Verdict judge_afresh(const Context& context, const Pull& pull) {
+  const Health health = !context.runtime.traits.shows_progress ? Health::unobserved
+                        : pull.stalled()                       ? Health::stalled
+                                                               : Health::healthy;
+  return {.health = health,
+          .stalled_itself = pull.verdict.stalled_itself,
+          .phase_since = context.now,
+          .without_progress = pull.verdict.without_progress};
+}
+
+}  // namespace pulld::scheduler

@@ -1,0 +1,120 @@
+#include "load.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace pulld::scheduler {
+
+// The layers that it will still be fetching when a pull started now gets its first byte.
+int Load::lasting_streams(const Pull& pull) {
+  const Tuning& tuning = estimates_.tuning();
+  const double lead =
+      tuning.rules.start_early ? to_seconds(pull.registry->path.setup_time(tuning)) : 0;
+  const double fair = estimates_.fair_stream_rate(pull);
+  int streams = 0;
+  for (const Layer& layer : pull.download().layers()) {
+    const double rate = !layer.streams() ? 0 : layer.steps > 1 ? layer.rate : fair;
+    const bool lasts = static_cast<double>(layer.remaining()) > rate * lead;
+    if (lasts && counted_layers_.insert(layer.digest).second) ++streams;
+  }
+  return std::min(streams, std::max(tuning.streams_per_pull, pull.download().open_layers()));
+}
+
+void Load::add(const Pull& pull) {
+  const Download& download = pull.download();
+  const Tuning& tuning = estimates_.tuning();
+  if (pull.verdict.health == Health::healthy && pull.verdict.blocked_by == BlockedBy::nothing) {
+    unpackers_.push_back(&pull);
+  }
+  if (!pull.uses_link()) return;
+  has_newcomer_ |= !download.sized() &&
+                   download.silence() < 3 * pull.registry->path.setup_time(tuning) + tuning.moment;
+  const int streams = lasting_streams(pull);
+  if (streams == 0) return;
+  streams_[pull.registry] += streams;
+  all_streams_ += streams;
+  if (download.silence() < tuning.moment && pull.attempts.count == 1) {
+    least_left_ = std::min(least_left_, download.remaining());
+  }
+  most_urgent_ = std::min(most_urgent_, pull.priority());
+}
+
+bool Load::link_has_room(const Pull& pull) const {
+  const NodeModel& node = estimates_.node();
+  if (const auto permits = node.permits.count()) {
+    if (all_streams_ >= *permits) return false;
+    // It would take back the permits that it was paused to free.
+    if (has_newcomer_ && pull.download().sized() && !pull.running()) return false;
+  } else if (!node.link.known()) {
+    // Should the link turn out to be wide, the moment lost is little to a far longer download.
+    return pull.download().remaining() / estimates_.tuning().far_longer <= least_left_;
+  }
+  return !estimates_.tuning().rules.limit_streams ||
+         (registry_has_room(pull) && node_has_room(pull));
+}
+
+bool Load::registry_has_room(const Pull& pull) const {
+  const Registry& registry = *pull.registry;
+  const Capacity& capacity = registry.path.capacity;
+  const auto ahead = streams_.find(&registry);
+  if (ahead == streams_.end() || !capacity.known()) return true;
+  constexpr int unlimited = std::numeric_limits<int>::max();
+  const auto downloading = std::ranges::count_if(table_.running(), [&](const Pull* other) {
+    return other->registry == &registry && other->uses_link();
+  });
+  const int pulls = std::min({static_cast<int>(downloading) + registry.queued,
+                              estimates_.context().policy.max_parallel.value_or(unlimited),
+                              registry.max_parallel.value_or(unlimited)});
+  const Tuning& tuning = estimates_.tuning();
+  const bool link_is_slow = capacity.stream_rate() < tuning.lowest_stream_cap &&
+                            estimates_.link_rate() < tuning.lag_factor * capacity.rate();
+  const int streams = link_is_slow ? 0 : estimates_.node().permits.count().value_or(unlimited);
+  return ahead->second < capacity.streams_wanted(tuning, {pulls, streams});
+}
+
+bool Load::node_has_room(const Pull& pull) const {
+  const Tuning& tuning = estimates_.tuning();
+  // Until then, what looks like the link may be just the fastest registry.
+  if (estimates_.node().mixed_samples < tuning.mixed_samples) return true;
+  // A slow registry takes little from the others, and its own time is the scarce thing.
+  const Path& path = pull.registry->path;
+  if (tuning.rules.slow_registry_beside && path.slower_than_link &&
+      path.capacity.rate() < tuning.slow_registry * estimates_.link_rate() &&
+      pull.priority() <= most_urgent_) {
+    return true;
+  }
+  double demand = 0;
+  for (const auto& [registry, streams] : streams_) {
+    if (registry == pull.registry && streams_.size() == 1) continue;
+    // One that has only been seen sharing the link may well take more of it.
+    const bool may_take_more = !registry->path.slower_than_link && registry != pull.registry;
+    demand +=
+        registry->path.capacity.expected(streams) * (may_take_more ? tuning.experiment_factor : 1);
+  }
+  return demand < tuning.link_full * estimates_.link_rate();
+}
+
+// On a fast link the cores are the narrower path, and images that unpack side by side all finish
+// last, just as downloads do. Decompressing and writing keep about two cores busy.
+Duration Load::wait_for_cores(const Pull& pull) const {
+  const Context& context = estimates_.context();
+  const int at_once = std::max(1, estimates_.node().cores / 2);
+  if (!context.policy.adaptive || !context.tuning.rules.spare_cores || !pull.download().sized() ||
+      std::ssize(unpackers_) < at_once) {
+    return {};
+  }
+  const auto per_pod = [this](const Pull& one) { return estimates_.unpack_time(one) / one.pods(); };
+  std::vector<Duration> backlogs;
+  for (const Pull* other : unpackers_) {
+    const Duration left = estimates_.unpack_time(*other);
+    // The rank knows only of bytes to fetch, so a long unpack may be ahead of a short one.
+    const bool longer = other->priority() >= pull.priority() && per_pod(*other) > 2 * per_pod(pull);
+    if (!longer && left > estimates_.download_time(*other)) backlogs.push_back(left);
+  }
+  if (std::ssize(backlogs) < at_once) return {};
+  std::ranges::sort(backlogs, std::greater{});
+  const Duration ready_in = estimates_.download_time(pull) + estimates_.setup(pull);
+  return std::max(Duration{}, backlogs[at_once - 1] - ready_in);
+}
+
+}  // namespace pulld::scheduler

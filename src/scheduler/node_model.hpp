@@ -1,0 +1,26 @@
+#pragma once
+
+#include "capacity.hpp"
+#include "meter.hpp"
+#include "permits.hpp"
+
+namespace pulld::scheduler {
+
+// What the node's downloads have shown about its link, its cores and its runtime. Written by the
+// observer.
+struct NodeModel {
+  Meter meter;
+  Capacity link{Capacity::OnDrop::remember};
+  int streams = 0;        // At the last inspection.
+  int mixed_samples = 0;  // Those in which several registries sent at once.
+  Permits permits;
+
+  int cores = 1;
+  // Their ratio is the rate of unpacking, in compressed bytes.
+  double unpacked_bytes = 0;
+  double unpack_seconds = 0;
+  double typical_size = 0;
+  bool io_pressure = false;
+};
+
+}  // namespace pulld::scheduler

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "byte_counter.hpp"
+#include "context.hpp"
+#include "node_model.hpp"
+#include "pull.hpp"
+
+namespace pulld::scheduler {
+
+struct Report {
+  Pull* pull;
+  const Progress* progress;
+};
+
+// What one inspection told about one pull.
+struct Observation {
+  Pull* pull = nullptr;
+  bool visible = true;
+  News news;
+  Bytes downloaded = 0;        // A shared layer counts for one pull.
+  bool first_step = false;     // Of its attempt.
+  bool resume_failed = false;  // Its registry has just been found unable to resume.
+};
+
+// The first stage. It turns progress reports into the pulls' measurements, the registries' paths
+// and the model of the node.
+class Observer {
+ public:
+  Observer(const Context& context, int cores);
+
+  [[nodiscard]] const NodeModel& node() const { return node_; }
+
+  std::vector<Observation> observe(InspectionTime time, std::span<const Report> reports,
+                                   std::span<Pull* const> running);
+  // Takes the last look at an attempt that has ended.
+  Observation observe_end(Pull& pull, const AttemptResult& result);
+  // Works out who waits for whom. A stop passes locks and permits on, so it is due after one too.
+  void find_blockers(std::span<Pull* const> running) const;
+
+  void set_io_pressure(double pressure);
+  void runtime_changed() { node_.permits.reset(context_); }
+
+ private:
+  Observation look_at(Pull& pull, InspectionTime time, const Progress& progress,
+                      Download::Claims& claims);
+  void learn_setup(Pull& pull) const;
+  void learn_rates(const Pull& pull, const News& news);
+  bool learn_resuming(Pull& pull, const FirstByte& first) const;
+  void measure_link(std::span<const Report> reports, std::span<Pull* const> running);
+
+  const Context& context_;
+  NodeModel node_;
+  ByteCounter counter_;
+  Instant last_round_{};
+};
+
+}  // namespace pulld::scheduler

@@ -1,0 +1,312 @@
+#include "table.hpp"
+
+#include <algorithm>
+#include <cassert>
+
+#include "account.hpp"
+#include "judge.hpp"
+
+namespace pulld::scheduler {
+namespace {
+
+// To resolve the name, and for the manifest and the config.
+constexpr int metadata_requests = 3;
+
+}  // namespace
+
+RetryBudget::Names retry_names(const Pull& pull) {
+  const Caller& caller = pull.shown;
+  return {pull.image,
+          caller.pod_name.empty() ? "" : caller.tenant.pod_namespace + " " + caller.pod_name};
+}
+
+Table::Table(const Estimates& estimates)
+    : estimates_{estimates},
+      context_{estimates.context()},
+      queue_{estimates},
+      bucket_{context_.policy.rate} {}
+
+Pull* Table::find(PullId id) {
+  const auto found = pulls_.find(id);
+  return found == pulls_.end() ? nullptr : &found->second;
+}
+
+Pull* Table::find(const std::string& merge_key) {
+  const auto found = by_key_.find(merge_key);
+  return found == by_key_.end() ? nullptr : found->second;
+}
+
+void Table::emit(const Pull& pull, const Caller& caller, decltype(Event::what) what) {
+  emit(Event{.pull = pull.id,
+             .image = pull.image,
+             .registry = pull.registry->host,
+             .pod_namespace = caller.tenant.pod_namespace,
+             .pod_name = caller.pod_name,
+             .priority = caller.tenant.priority,
+             .what = what});
+}
+
+Pull& Table::create(const std::string& merge_key, const std::string& image,
+                    const std::string& host) {
+  const PullId id = next_id();
+  Pull& pull = pulls_[id];
+  pull.id = id;
+  pull.merge_key = merge_key;
+  pull.image = image;
+  pull.registry = &registries_.acquire(context_, host);
+  pull.arrived_at = pull.placed_at = context_.now;
+  by_key_[merge_key] = &pull;
+  return pull;
+}
+
+void Table::erase(Pull& pull) {
+  assert(pull.place == Place::none);
+  registries_.release(context_.now, *pull.registry);
+  presence_.remove(pull.id);
+  flushing_.erase(pull.id);
+  if (find(pull.merge_key) == &pull) by_key_.erase(pull.merge_key);
+  pulls_.erase(PullId{pull.id});
+}
+
+void Table::count(Pull& pull, int change) {
+  if (pull.place == Place::slot) {
+    slots_ += change;
+    pull.registry->slots += change;
+  } else if (pull.place == Place::queue) {
+    pull.registry->queued += change;
+  }
+}
+
+void Table::place(Pull& pull, Place place) {
+  const Instant now = context_.now;
+  const Place from = pull.place;
+  const bool was_running = pull.running();
+  queue_.charge(pull, 0, 0);
+  delayed_.erase({pull.not_before, pull.id});
+  pull.registry->backing_off.erase(pull.id);
+  count(pull, -1);
+  pull.place = place;
+  count(pull, +1);
+
+  if (!(was_running && pull.running()) && !(from == Place::rest && place == Place::queue)) {
+    Duration& spent = was_running              ? pull.ran_for
+                      : from == Place::backoff ? pull.backed_off_for
+                                               : pull.queued_for;
+    spent += now - std::exchange(pull.placed_at, now);
+    pull.token_wanted_at.reset();
+  }
+  if (was_running != pull.running()) {
+    if (was_running) {
+      std::erase(running_, &pull);
+      if (pull.download().streams() > 0 && pull.verdict.health == Health::healthy) {
+        pull.registry->path.meter.interrupt(now);
+      }
+      pull.measured.download.stop(now);
+    } else {
+      running_.push_back(&pull);
+    }
+    pull.measured.awaits_permit = false;
+    pull.measured.layer_holder = {};
+    pull.verdict = judge_afresh(context_, pull);
+  }
+  if (place == Place::rest || place == Place::backoff) delayed_.emplace(pull.not_before, pull.id);
+  if (from == Place::none && place == Place::queue && pull.attempts.count == 0) {
+    presence_.add(pull.shown.tenant.pod_namespace, pull.id);
+  }
+  queue_.update(pull);
+}
+
+void Table::back_off(Pull& pull, Instant until, Instant earliest) {
+  delayed_.erase({pull.not_before, pull.id});
+  pull.not_before = until;
+  pull.earliest_retry = earliest;
+  place(pull, until > context_.now ? Place::backoff : Place::queue);
+  if (pull.place == Place::backoff && earliest < until) pull.registry->backing_off.insert(pull.id);
+}
+
+void Table::registry_recovered(const Pull& pull) {
+  pull.registry->retries.recovered(retry_names(pull));
+  for (const PullId id : std::exchange(pull.registry->backing_off, {})) {
+    Pull& other = pulls_.at(id);
+    back_off(other, other.earliest_retry, other.earliest_retry);
+  }
+}
+
+std::optional<Instant> Table::next_release() const {
+  return delayed_.empty() ? std::nullopt : std::optional{delayed_.begin()->first};
+}
+
+void Table::release_due() {
+  while (!delayed_.empty() && delayed_.begin()->first <= context_.now) {
+    place(pulls_.at(delayed_.begin()->second), Place::queue);
+  }
+}
+
+void Table::reconfigure() {
+  bucket_.reconfigure(context_.now, context_.policy.rate);
+  registries_.reconfigure(context_);
+  for (auto& [id, pull] : pulls_) queue_.update(pull);
+}
+
+void Table::apply(const Start& start) {
+  Pull& pull = *start.pull;
+  Attempts& attempts = pull.attempts;
+  assert(!pull.callers.empty());
+  const Instant now = context_.now;
+  bucket_.take(now);
+  pull.registry->bucket.take(now);
+  const event::Started started{.attempt = ++attempts.count,
+                               .queued = now - pull.placed_at,
+                               .token_wait = now - pull.token_wanted_at.value_or(now)};
+  attempts.callers_before = pull.callers.rbegin()->first;
+  const bool from_zero = std::exchange(attempts.next_from_zero, false);
+  pull.measured.download.start(now, pull.registry->path.setup_time(context_.tuning) / 4, from_zero);
+  place(pull, start.place);
+  queue_.charge(pull, 0, 1);
+  presence_.remove(pull.id);
+  flushing_.erase(pull.id);
+  emit(StartAttempt{pull.id, pull.callers.begin()->second->id, from_zero});
+  emit(pull, started);
+}
+
+void Table::cancel_attempt(Pull& pull) {
+  emit(StopAttempt{pull.id});
+  last_stop_ = context_.now;
+}
+
+void Table::pause(Pull& pull, PauseReason reason) {
+  // Where Range is refused, the next attempt is made twice.
+  const int attempts = pull.registry->path.resuming == Resuming::fails ? 2 : 1;
+  spare_requests_ -= attempts * (1 + pull.download().open_layers());
+  charge_stop(estimates_, pull);
+  pull.attempts.failures.interrupted();
+  cancel_attempt(pull);
+  emit(pull, event::Paused{reason});
+}
+
+void Table::apply(const Stop& stop) {
+  Pull& pull = *stop.pull;
+  const Tuning& tuning = context_.tuning;
+  pause(pull, stop.reason);
+  if (pull.observed()) flushing_.emplace(pull.id, context_.now);
+  if (!stop.stuck) return place(pull, Place::queue);
+
+  // A cache that fills before it answers starts again, so that wait does not count against it.
+  if (pull.download().partial_bytes() == 0) pull.verdict.without_progress = {};
+  if (pull.observed()) pull.verdict.health = Health::stalled;
+  const Duration rest = doubled(tuning.first_rest, pull.attempts.displacements++);
+  pull.not_before = context_.now + std::min(rest, tuning.longest_rest);
+  place(pull, Place::rest);
+}
+
+void Table::apply(const Reconnect& reconnect) {
+  Pull& pull = *reconnect.pull;
+  const Place same = pull.place;
+  pause(pull, PauseReason::reconnect);
+  ++pull.attempts.reconnects;
+  pull.attempts.downloaded_at_reconnect = pull.measured.downloaded;
+  pull.attempts.flushed_at_timeout = reconnect.at_timeout;
+  if (reconnect.at_timeout) pull.verdict.without_progress -= context_.tuning.trial;
+  place(pull, Place::queue);
+  apply(Start{&pull, same});
+}
+
+void Table::apply(const Move& move) {
+  place(*move.pull, move.place);
+  if (move.place != Place::overflow) return;
+  const Pull& pull = *move.pull;
+  if (pull.observed() && pull.verdict.slow && !pull.download().ever_stepped()) queue_.note_stall();
+  emit(pull, event::GaveUpSlot{});
+}
+
+void Table::record(const Observation& seen) {
+  Pull& pull = *seen.pull;
+  const Download& download = pull.download();
+  const Tuning& tuning = context_.tuning;
+  if (seen.news.layers_changed) {
+    emit(pull, event::Sized{download.total(), download.remaining()});
+    const double requests =
+        metadata_requests +
+        static_cast<double>(std::ranges::count_if(
+            download.layers(), [](const Layer& layer) { return layer.inherited < layer.size; }));
+    spare_requests_ = std::min(std::max(spare_requests_, 0.0) + tuning.extra_requests * requests,
+                               tuning.most_spare_requests);
+  }
+  if (seen.downloaded > 0) emit(pull, event::Downloaded{seen.downloaded});
+  if (seen.resume_failed) emit(pull, event::RangeIgnored{});
+  if (seen.first_step) registry_recovered(pull);
+
+  Attempts& attempts = pull.attempts;
+  if (seen.news.progressed) {
+    attempts.flushed_at_timeout = false;
+    pull.verdict.without_progress = {};
+  }
+  if (download.refetches()) attempts.downloaded_at_reconnect = pull.measured.downloaded;
+  if (pull.measured.downloaded - attempts.downloaded_at_reconnect >= tuning.reconnect_forgiven) {
+    attempts.reconnects = std::max(0, attempts.reconnects - 1);
+    attempts.displacements = std::max(0, attempts.displacements - 1);
+    attempts.downloaded_at_reconnect = pull.measured.downloaded;
+  }
+  charge_catching_up(estimates_, seen);
+  charge_overtaken(pull, seen.downloaded);
+  queue_.update(pull);
+  queue_.charge(pull, seen.downloaded, 0);
+}
+
+// With shared permits the runtime alone serves pulls in the order of arrival.
+void Table::charge_overtaken(const Pull& pull, Bytes bytes) {
+  if (!estimates_.node().permits.count() || bytes == 0) return;
+  if (!context_.policy.adaptive && context_.policy.max_parallel) return;
+  std::vector<Pull*> overtaken;
+  int looked_at = 0;
+  for (const auto& [id, older] : queue_.paused()) {
+    if (id >= pull.id || ++looked_at > context_.tuning.most_paused) break;
+    if (older->shown.tenant == pull.shown.tenant) overtaken.push_back(older);
+  }
+  for (Pull* older : overtaken) {
+    older->account.lost_time += time_for(bytes, estimates_.link_rate());
+    queue_.update(*older);
+  }
+}
+
+void Table::record(Pull& pull, const Verdict& verdict) {
+  const Verdict before = std::exchange(pull.verdict, verdict);
+  if (verdict.phase == Phase::unpacking && before.phase != Phase::unpacking) {
+    emit(pull, event::Unpacking{});
+  }
+  if (verdict.stalled_itself && !before.stalled_itself) {
+    queue_.note_stall();
+    emit(pull, event::Stalled{pull.download().silence()});
+  } else if (before.stalled_itself && verdict.health == Health::healthy &&
+             !verdict.stalled_itself) {
+    emit(pull, event::Recovered{});
+  }
+  if (verdict.health != before.health) queue_.update(pull);
+}
+
+void Table::check_presence() {
+  const bool useful = context_.tuning.rules.check_presence && context_.runtime.reachable &&
+                      context_.policy.order == PullOrder::shortest_first;
+  while (const auto id = presence_.take(useful ? context_.tuning.presence_checks : 0)) {
+    emit(CheckPresence{*id, pulls_.at(*id).callers.begin()->second->id});
+  }
+}
+
+void Table::record_presence(Pull* pull, bool present) {
+  presence_.answered();
+  if (pull == nullptr || !present || pull->download().sized()) return;
+  pull->measured.present = true;
+  queue_.update(*pull);
+}
+
+std::vector<PullId> Table::take_flushed() {
+  std::vector<PullId> flushed;
+  std::erase_if(flushing_, [&](const auto& entry) {
+    if (context_.now - entry.second < context_.tuning.flush_time) return false;
+    flushed.push_back(entry.first);
+    return true;
+  });
+  return flushed;
+}
+
+}  // namespace pulld::scheduler
