@@ -1,4 +1,4 @@
-#include "pulld/telemetry/hievent_log.hpp"
+#include "pulld/telemetry/history.hpp"
 
 #include <utility>
 
