@@ -26,7 +26,10 @@ function(pulld_test name)
     set(arg_TIMEOUT 600)
   endif()
   add_test(NAME ${name} COMMAND ${name}_test --warn NoAssertions)
-  set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT})
+  # A program that left a case out shows as skipped. ctest lets this expression overrule the exit
+  # status, so it also demands that Catch2's report of success is the last output.
+  set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT}
+    SKIP_REGULAR_EXPRESSION "LEFT OUT:.*All tests passed [^\n]*\n*$")
 endfunction()
 
 file(GLOB unit_suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unit/*)

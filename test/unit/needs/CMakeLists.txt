@@ -1,0 +1,1 @@
+pulld_test(needs LABEL unit LINK pulld_support_system)
