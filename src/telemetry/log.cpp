@@ -7,8 +7,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <nlohmann/json.hpp>
 
-#include "line_writer.hpp"
+#include "log_output.hpp"
 #include "pulld/base/limits.hpp"
 #include "pulld/base/overloaded.hpp"
 #include "pulld/base/redact.hpp"
@@ -46,14 +47,9 @@ std::string one_line(std::string_view text) {
   return abridge(printable(abridge(text, longest)), longest);
 }
 
-// Valid as JSON and as logfmt.
-std::string in_quotes(std::string_view line) {
-  std::string result = "\"";
-  for (const char c : line) {
-    if (c == '"' || c == '\\') result += '\\';
-    result += c;
-  }
-  return result + '"';
+// The line is valid UTF-8 already. A JSON string is also a logfmt string.
+std::string in_quotes(const std::string& line) {
+  return nlohmann::json(line).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 std::string format_field(const Field& field, LogFormat format) {
@@ -77,7 +73,7 @@ std::string format_field(const Field& field, LogFormat format) {
 
 class Logger {
  public:
-  // Never destroyed, as other threads may log during exit.
+  // Never destroyed, as other threads may log during exit, and as LogOutput requires.
   static Logger& instance() {
     static auto* const logger = new Logger;
     return *logger;
@@ -108,13 +104,15 @@ class Logger {
     }
   }
 
+  void flush() { output_.flush(std::chrono::seconds{1}); }
+
   [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
 
  private:
   Logger() {
     configure(LogFormat::text, LogLevel::info);
     // Without room for the handler, only the last lines before exit are at risk.
-    static_cast<void>(std::atexit(flush));
+    static_cast<void>(std::atexit(log::flush));
   }
 
   bool emit(LogLevel level, std::string_view message, const Fields& fields) {
@@ -126,9 +124,10 @@ class Logger {
     spdlog::memory_buf_t line;
     if (journal_) line.append(severity.journal_prefix);
     layout_.format(spdlog::details::log_msg{"", severity.level, body}, line);
-    return LineWriter::instance().write({line.data(), line.size()});
+    return output_.write({line.data(), line.size()});
   }
 
+  LogOutput output_;
   std::atomic<LogLevel> threshold_ = LogLevel::info;
   std::atomic<std::uint64_t> dropped_ = 0;
   std::mutex mutex_;  // Guards the rest.
@@ -161,7 +160,7 @@ void error(std::string_view message, const Fields& fields) {
 }
 
 void flush() {
-  LineWriter::instance().flush(std::chrono::seconds{1});
+  Logger::instance().flush();
 }
 
 std::uint64_t dropped_lines() {

@@ -103,7 +103,7 @@ void add_memory(Figures& figures, const std::string& when, Site& site, double at
 }
 
 struct Wakeups {
-  double grpc_timers = 0;  // They tick whatever the program does; no public interface stops them.
+  double library_timers = 0;  // gRPC's and spdlog's. No public interface stops their ticking.
   double others = 0;
 };
 
@@ -113,9 +113,10 @@ Wakeups wakeups_of(pid_t pid) {
   for (const auto& thread :
        std::filesystem::directory_iterator{fmt::format("/proc/{}/task", pid)}) {
     const std::string name = test::read_file(thread.path() / "comm");
-    const bool timer = name == "grpc_global_tim\n" || name == "timer_manager\n";
+    const bool timer =
+        name == "grpc_global_tim\n" || name == "timer_manager\n" || name == "spdlog\n";
     const std::string status = test::read_file(thread.path() / "status");
-    (timer ? wakeups.grpc_timers : wakeups.others) +=
+    (timer ? wakeups.library_timers : wakeups.others) +=
         std::stod(status.substr(status.find(key) + key.size()));
   }
   return wakeups;
@@ -135,8 +136,8 @@ void add_wakeups(Figures& figures, Site& site, Duration watch) {
                      .value = after.others - before.others,
                      .at_most = 0,
                      .detail = fmt::format("in {:g} s", seconds)});
-  figures.push_back({.name = "Wake-ups when idle: gRPC's timer threads",
-                     .value = (after.grpc_timers - before.grpc_timers) / seconds,
+  figures.push_back({.name = "Wake-ups when idle: gRPC's and spdlog's timers",
+                     .value = (after.library_timers - before.library_timers) / seconds,
                      .decimals = 1,
                      .unit = " a second",
                      .detail = fmt::format("{:.3f} % of a core", 100 * to_seconds(cpu) / seconds)});
