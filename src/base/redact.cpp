@@ -1,18 +1,19 @@
 #include "pulld/base/redact.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <re2/re2.h>
+
 #include <algorithm>
-#include <boost/beast/core/detail/base64.hpp>
-#include <cctype>
-#include <charconv>
 #include <cstring>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 namespace pulld {
 namespace {
-
-namespace base64 = boost::beast::detail::base64;
 
 constexpr auto npos = std::string_view::npos;
 
@@ -28,39 +29,53 @@ std::string_view trim_end(std::string_view text, std::string_view characters) {
   return text.substr(0, text.find_last_not_of(characters) + 1);
 }
 
-std::string to_base64(std::string_view bytes) {
-  std::string text(base64::encoded_size(bytes.size()), '\0');
-  base64::encode(text.data(), bytes.data(), bytes.size());
-  return text;
+// The range of `name` that login_in() returns.
+std::pair<std::size_t, std::size_t> find_login(std::string_view name) {
+  std::size_t end = name.rfind('@');
+  static const RE2 digest{R"(@sha(256|384|512):\w*)"};
+  if (end != npos && end > 0 && RE2::FullMatch(name.substr(end), digest)) {
+    end = name.rfind('@', end - 1);
+  }
+  if (end == npos) return {0, 0};
+  const std::size_t colon = name.find(':');
+  const bool has_scheme = colon < end && name.substr(colon).starts_with("://");
+  return {has_scheme ? colon + 3 : 0, end};
 }
 
-std::string from_base64(std::string text) {
-  std::erase_if(text, [](char c) { return c == '\r' || c == '\n'; });
-  std::string bytes(text.size(), '\0');
-  bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
-  return bytes;
+std::string password_of(const std::string& login) {
+  return login.substr(login.find(':') + 1);
 }
 
 std::set<std::string> secrets_of(const Credentials& credentials) {
-  const std::string login = from_base64(credentials.auth);
-  const std::string login_password = login.substr(login.find(':') + 1);
+  std::string login;
+  absl::Base64Unescape(credentials.auth, &login);
   std::set<std::string> secrets;
   const auto add = [&secrets](std::string_view secret) {
     if (!secret.empty()) secrets.emplace(secret);
   };
-  for (const std::string& secret : {credentials.password, credentials.auth, login, login_password,
-                                    credentials.identity_token, credentials.registry_token}) {
+  for (const std::string& secret :
+       {credentials.password, credentials.auth, login, password_of(login),
+        credentials.identity_token, credentials.registry_token}) {
     if (secret.empty()) continue;
     add(secret);
     add(trim_end(secret, std::string_view{"= \r\n\0", 5}));
-    add(trim_end(to_base64(secret), "="));
-    add(trim_end(to_base64(credentials.username + ":" + secret), "="));
+    add(trim_end(absl::Base64Escape(secret), "="));
+    add(trim_end(absl::Base64Escape(credentials.username + ":" + secret), "="));
   }
+
+  const std::string& typed = credentials.login_in_name;
+  add(typed);
+  add(password_of(typed));
+  // A runtime that rejects the name also quotes what it took for the repository: the text from the
+  // first slash, or from the start, up to the next colon.
+  const std::size_t repository = typed.find('/') + 1;
+  add(typed.substr(repository, typed.find(':', repository) - repository));
   return secrets;
 }
 
 // The text with some escaping undone. Byte i came from [origin[i], origin[i + 1]) of the original.
-struct Reading {
+// The libraries do not report such positions, so they are given one escape at a time.
+struct Unescaped {
   std::string text;
   std::vector<std::size_t> origin;
 };
@@ -70,54 +85,37 @@ struct Escape {
   std::size_t length;
 };
 
-std::optional<unsigned> hex_at(std::string_view text, std::size_t at, std::size_t digits) {
-  if (text.size() < at + digits) return std::nullopt;
-  unsigned value = 0;
-  const char* end = text.data() + at + digits;
-  if (std::from_chars(text.data() + at, end, value, 16).ptr != end) return std::nullopt;
-  return value;
-}
-
-std::string to_utf8(unsigned point) {
-  if (point < 0x80) return {static_cast<char>(point)};
-  const unsigned trailing = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  std::string bytes{static_cast<char>(0xFF80U >> trailing | point >> 6 * trailing)};
-  for (unsigned i = trailing; i-- > 0;)
-    bytes += static_cast<char>(0x80U | (point >> 6 * i & 0x3FU));
-  return bytes;
-}
-
 // As JSON and Go's %q write them.
 std::optional<Escape> backslash_escape(std::string_view text) {
   if (text.size() < 2 || text[0] != '\\') return std::nullopt;
   const char kind = text[1];
-  const std::size_t digits = kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
-  if (digits == 0) {
-    const std::size_t control = std::string_view{"abfnrtv"}.find(kind);
-    return Escape{{control == npos ? kind : "\a\b\f\n\r\t\v"[control]}, 2};
-  }
-  const auto value = hex_at(text, 2, digits);
-  if (!value) return std::nullopt;
-  if (kind == 'x') return Escape{{static_cast<char>(*value)}, 4};
-  if (const auto low = hex_at(text, 8, 4); low && *value >> 10U == 0x36 && *low >> 10U == 0x37) {
-    return Escape{to_utf8(0x10000 + ((*value & 0x3FFU) << 10U | (*low & 0x3FFU))), 12};
-  }
-  return Escape{to_utf8(*value), 2 + digits};
+  const std::size_t length = kind == 'x' ? 4 : kind == 'u' ? 6 : kind == 'U' ? 10 : 2;
+  if (text.size() < length) return std::nullopt;
+  std::string bytes;
+  if (absl::CUnescape({text.data(), length}, &bytes)) return Escape{bytes, length};
+  if (length == 2) return Escape{{kind}, length};
+  // JSON writes a character beyond U+FFFF as two \u escapes, which C does not allow.
+  const std::string two_escapes{text.substr(0, 2 * length)};
+  const auto pair = nlohmann::json::parse('"' + two_escapes + '"', nullptr, false);
+  if (!pair.is_string()) return std::nullopt;
+  return Escape{pair.get<std::string>(), two_escapes.size()};
 }
 
 std::optional<Escape> percent_escape(std::string_view text) {
-  const auto value = text[0] == '%' ? hex_at(text, 1, 2) : std::nullopt;
-  if (!value) return std::nullopt;
-  return Escape{{static_cast<char>(*value)}, 3};
+  if (text.size() < 3 || text[0] != '%' || !absl::ascii_isxdigit(text[1]) ||
+      !absl::ascii_isxdigit(text[2])) {
+    return std::nullopt;
+  }
+  return Escape{absl::HexStringToBytes({&text[1], 2}), 3};
 }
 
 std::optional<Escape> form_escape(std::string_view text) {
   return text[0] == '+' ? Escape{" ", 1} : percent_escape(text);
 }
 
-Reading unescape(const Reading& source, std::optional<Escape> (*escape_at)(std::string_view)) {
+Unescaped unescape(const Unescaped& source, std::optional<Escape> (*escape_at)(std::string_view)) {
   const std::string_view text = source.text;
-  Reading result;
+  Unescaped result;
   for (std::size_t at = 0; at < text.size();) {
     const Escape next = escape_at(text.substr(at)).value_or(Escape{{text[at]}, 1});
     result.text += next.bytes;
@@ -128,12 +126,12 @@ Reading unescape(const Reading& source, std::optional<Escape> (*escape_at)(std::
   return result;
 }
 
-void hide_secret(const Reading& reading, std::string_view secret, Mask& mask) {
+void hide_secret(const Unescaped& unescaped, std::string_view secret, Mask& mask) {
   // Hiding the password "e" inside every word would ruin the text and spell the password out.
   const bool whole_word_only = secret.size() < 4;
-  const std::string_view text = reading.text;
+  const std::string_view text = unescaped.text;
   const auto in_word = [text](std::size_t at) {
-    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+    return at < text.size() && absl::ascii_isalnum(text[at]);
   };
   // Unlike string_view::find, memmem takes linear time on any input.
   for (std::size_t from = 0; from < text.size();) {
@@ -142,22 +140,22 @@ void hide_secret(const Reading& reading, std::string_view secret, Mask& mask) {
     const std::size_t begin = static_cast<const char*>(match) - text.data();
     from = begin + secret.size();
     if (whole_word_only && (in_word(begin - 1) || in_word(from))) continue;
-    hide(mask, reading.origin[begin], reading.origin[from]);
+    hide(mask, unescaped.origin[begin], unescaped.origin[from]);
   }
 }
 
 void hide_secrets(std::string_view text, const std::set<std::string>& secrets, Mask& mask) {
   if (secrets.empty()) return;
-  Reading reading{std::string{text}, {}};
-  for (std::size_t at = 0; at <= text.size(); ++at) reading.origin.push_back(at);
+  Unescaped unescaped{std::string{text}, {}};
+  for (std::size_t at = 0; at <= text.size(); ++at) unescaped.origin.push_back(at);
   // A registry's JSON may be quoted by the runtime, and again by a proxy in between.
   for (int quotings = 0; quotings <= 3; ++quotings) {
-    for (const Reading& form :
-         {reading, unescape(reading, percent_escape), unescape(reading, form_escape)}) {
+    for (const Unescaped& form :
+         {unescaped, unescape(unescaped, percent_escape), unescape(unescaped, form_escape)}) {
       for (const std::string& secret : secrets) hide_secret(form, secret, mask);
     }
-    if (reading.text.find('\\') == npos) return;
-    reading = unescape(reading, backslash_escape);
+    if (unescaped.text.find('\\') == npos) return;
+    unescaped = unescape(unescaped, backslash_escape);
   }
 }
 
@@ -200,12 +198,7 @@ bool continues_character(char byte) {
   return (byte & 0xC0) == 0x80;
 }
 
-}  // namespace
-
-std::string redact(std::string_view text, const Credentials& credentials) {
-  Mask mask(text.size());
-  hide_by_shape(text, mask);
-  hide_secrets(text, secrets_of(credentials), mask);
+std::string without_hidden(std::string_view text, const Mask& mask) {
   std::string safe;
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (!mask[at]) {
@@ -215,6 +208,28 @@ std::string redact(std::string_view text, const Credentials& credentials) {
     }
   }
   return safe;
+}
+
+}  // namespace
+
+std::string login_in(std::string_view name) {
+  const auto [begin, end] = find_login(name);
+  return std::string{name.substr(begin, end - begin)};
+}
+
+std::string redact_name(std::string_view name) {
+  Mask mask(name.size());
+  hide_by_shape(name, mask);
+  const auto [begin, end] = find_login(name);
+  hide(mask, begin, end);
+  return without_hidden(name, mask);
+}
+
+std::string redact(std::string_view text, const Credentials& credentials) {
+  Mask mask(text.size());
+  hide_by_shape(text, mask);
+  hide_secrets(text, secrets_of(credentials), mask);
+  return without_hidden(text, mask);
 }
 
 std::string abridge(std::string_view text, std::size_t max_bytes) {

@@ -2,11 +2,11 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <re2/re2.h>
 #include <sys/un.h>
 
 #include <charconv>
 
-#include "pulld/base/ascii.hpp"
 #include "pulld/image/reference.hpp"
 
 namespace pulld::config {
@@ -39,11 +39,9 @@ std::optional<HostPort> parse_host_port(const std::string& text) {
 }
 
 bool is_url(std::string_view text) {
-  if (!text.starts_with("https://") && !text.starts_with("http://")) return false;
-  text.remove_prefix(text.find("//") + 2);
-  const auto slash = text.find('/');
-  return image::normalise_registry(text.substr(0, slash)) &&
-         (slash == npos || ascii::is_word(text.substr(slash), "/._~%-"));
+  std::string host;
+  return RE2::FullMatch(text, R"(https?://([^/]*)(?:/[\w/.~%-]*)?)", &host) &&
+         image::normalise_registry(host);
 }
 
 }  // namespace
@@ -75,7 +73,7 @@ std::optional<HostPort> read_host_port(const Value& value) {
 }
 
 std::optional<std::string> read_registry_key(const Value& entry) {
-  // By way of a reference, since no image can name a host such as "registry" that has no dot.
+  // The key is parsed as part of an image's name, where a host such as "registry" is impossible.
   auto registry = image::normalise_registry(entry.name());
   const auto reference = image::parse_reference(registry.value_or("") + "/image");
   if (reference && reference->registry == registry) return registry;
@@ -89,7 +87,7 @@ std::optional<std::string> read_url(const Value& value) {
   url->erase(url->find_last_not_of('/') + 1);
   if (is_url(*url)) return url;
   if (url->find_first_of("@?") != npos) {
-    // Not shown: it would put them in the log.
+    // The message leaves the URL out, as it would put the credentials in the log.
     value.reject("must not hold credentials or a query");
   } else {
     value.expect("a URL such as https://mirror.example.com");

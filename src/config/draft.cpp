@@ -1,12 +1,13 @@
 #include "draft.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
 #include "addresses.hpp"
-#include "pulld/base/ascii.hpp"
 #include "read_rules.hpp"
 
 namespace pulld::config {
@@ -21,7 +22,7 @@ std::optional<Draft::Given<T>> given(std::optional<T> value, const Value& where)
 }
 
 bool says_auto(const Value& value) {
-  return ascii::lower(value.node().text) == "auto";
+  return absl::EqualsIgnoreCase(value.node().text, "auto");
 }
 
 std::optional<Serialize> read_serialize(const Value& value) {
@@ -88,7 +89,7 @@ void apply_registry_limits(const Value& map, Draft& draft) {
 
 std::vector<std::string> read_endpoints(const Value& list) {
   std::vector<std::string> urls;
-  // A bad one keeps its place, or the list would be reported again as empty.
+  // An invalid URL keeps its place, or the list would be reported again as empty.
   for (const Value& item : list.items()) urls.push_back(read_url(item).value_or(""));
   if (list.node().kind == yaml::Node::Kind::scalar) urls.emplace_back();
   return urls;
@@ -150,12 +151,12 @@ constexpr auto pulld_keys = std::to_array<Key>({
   {"registryMirrors", apply_registry_mirrors},
   {"priorityRules", [](const Value& v, Draft& d) {
     d.settings.priority_rules = read_priority_rules(v); }},
-  {"imagePolicy", [](const Value& v, Draft& d) { d.settings.image_policy = read_image_policy(v); }},
+  {"imagePolicy", [](const Value& v, Draft& d) { apply_image_policy(v, d.settings.image_policy); }},
   {"prePullImages", [](const Value& v, Draft& d) { d.settings.pre_pull_images = read_images(v); }},
   {"pinnedImages", [](const Value& v, Draft& d) { d.settings.pinned_images = read_patterns(v); }},
 });
 
-// With the kubelet's own, narrower types.
+// In a KubeletConfiguration, these keys have the kubelet's narrower types.
 constexpr auto kubelet_keys = std::to_array<Key>({
   {"containerRuntimeEndpoint", [](const Value& v, Draft& d) {
     d.runtime_socket = given(read_socket(v), v);
@@ -181,23 +182,23 @@ const Key* find_key(std::span<const Key> keys, std::string_view name) {
 
 // The key in another letter case, or wrapped in what is no part of any key, such as hyphens,
 // typographic quotes or a comment that JSON does not have.
-bool is_mangled(std::string_view typed, std::string_view key) {
-  std::string letters = ascii::lower(typed);
-  if (std::erase_if(letters, [](char c) { return !ascii::is_alnum(c); }) == 0) {
-    return letters == ascii::lower(key);
-  }
-  return letters.find(ascii::lower(key)) != std::string::npos;
+bool is_misspelling_of(std::string_view typed, std::string_view key) {
+  std::string letters = absl::AsciiStrToLower(std::string{typed});
+  const std::string wanted = absl::AsciiStrToLower(std::string{key});
+  const bool had_other_characters =
+      std::erase_if(letters, [](char c) { return !absl::ascii_isalnum(c); }) > 0;
+  return had_other_characters ? absl::StrContains(letters, wanted) : letters == wanted;
 }
 
-// The kubelet's hundred other keys are none of pulld's business. One that was meant for pulld is.
+// The kubelet's other keys are ignored, unless the author seems to have meant one of pulld's.
 void check_other_kubelet_key(const Value& entry) {
   for (const Key& key : kubelet_keys) {
-    if (is_mangled(entry.name(), key.name)) {
+    if (is_misspelling_of(entry.name(), key.name)) {
       entry.reject(fmt::format("the kubelet ignores this spelling; did you mean {}?", key.name));
       return;
     }
   }
-  // Its `logging` is about its own log.
+  // The kubelet has a `logging` key of its own.
   if (entry.name() != "logging" && find_key(pulld_keys, entry.name()) != nullptr) {
     entry.reject("is no key of the kubelet; set it in a PulldConfiguration, such as a drop-in");
   }

@@ -31,7 +31,7 @@ struct Draft {
 };
 
 // Each lays its keys over the draft as a JSON merge patch would: maps merge, everything else
-// replaces, and null brings back the default.
+// replaces, and null brings back the default. Only imagePolicy merges its list, by name.
 void apply_pulld_document(const Value& document, Draft& draft);
 void apply_kubelet_document(const Value& document, Draft& draft);
 void apply_key(std::string_view key, const Value& value, Draft& draft);

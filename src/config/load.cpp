@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Editors' locks and backups, version control.
+// Hidden files are editors' locks and backups, or belong to version control.
 bool is_hidden(const fs::path& name) {
   return name.native().starts_with('.');
 }
@@ -26,7 +26,7 @@ std::vector<fs::path> find_drop_ins(const std::string& folder, Problems& problem
   fs::recursive_directory_iterator entry{folder, error};
   if (error == std::errc::no_such_file_or_directory) return paths;
   for (; !error && entry != fs::recursive_directory_iterator{}; entry.increment(error)) {
-    std::error_code unreadable;  // Shows when the file is read.
+    std::error_code unreadable;  // The error is reported when the file is read.
     if (is_hidden(entry->path().filename())) {
       entry.disable_recursion_pending();
     } else if (is_drop_in(entry->path().filename()) && !entry->is_directory(unreadable)) {

@@ -1,3 +1,4 @@
+#include <absl/strings/match.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 #include <map>
 
 #include "draft.hpp"
-#include "pulld/base/ascii.hpp"
 #include "pulld/config/load.hpp"
 
 namespace pulld::config {
@@ -15,12 +15,16 @@ using Kind = yaml::Node::Kind;
 
 enum class Dialect { pulld, kubelet, foreign };
 
-// Generous, so that a misspelt header is reported and not skipped as some other program's.
+// The comparison is loose, so that a misspelt header is reported and not skipped as some other
+// program's.
 Dialect dialect_of(const yaml::Node& document) {
-  const std::string kind = ascii::lower(document.text_of("kind"));
+  const std::string kind{document.text_of("kind")};
+  const auto kind_is = [&kind](std::string_view name) {
+    return absl::EqualsIgnoreCase(kind, std::string{name});
+  };
   const std::string_view version = document.text_of("apiVersion");
-  if (kind == ascii::lower(kubelet_kind)) return Dialect::kubelet;
-  if (kind == ascii::lower(pulld_kind) || version.starts_with("pulld")) return Dialect::pulld;
+  if (kind_is(kubelet_kind)) return Dialect::kubelet;
+  if (kind_is(pulld_kind) || version.starts_with("pulld")) return Dialect::pulld;
   if (!kind.empty()) return Dialect::foreign;
   return version.starts_with("kubelet") ? Dialect::kubelet : Dialect::pulld;
 }

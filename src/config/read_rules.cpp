@@ -1,8 +1,9 @@
 #include "read_rules.hpp"
 
-#include <set>
+#include <re2/re2.h>
 
-#include "pulld/base/ascii.hpp"
+#include <algorithm>
+#include <set>
 
 namespace pulld::config {
 namespace {
@@ -24,7 +25,7 @@ std::vector<std::string> read_namespaces(const Value& list) {
   for (const Value& item : list.items()) {
     const auto glob = item.text();
     if (!glob) continue;
-    if (ascii::is_word(*glob, "-*") && *glob == ascii::lower(*glob)) {
+    if (RE2::FullMatch(*glob, "[a-z0-9*-]+")) {
       globs.push_back(*glob);
     } else {
       item.expect("a namespace of lower-case letters, digits, - and *");
@@ -39,12 +40,12 @@ StringMap read_selector(const Value& map, Values values) {
   constexpr std::size_t longest_key = 253 + 1 + 63;  // Kubernetes' prefix/name.
   StringMap selector;
   for (const Value& entry : map.entries()) {
-    if (!ascii::is_word(entry.name(), "._/-") || entry.name().size() > longest_key) {
+    if (!RE2::FullMatch(entry.name(), R"([\w./-]+)") || entry.name().size() > longest_key) {
       entry.reject("is no Kubernetes label or annotation key");
     } else if (entry.is_null()) {
       entry.reject(R"(needs a value; "*" matches any)");
     } else if (const auto glob = entry.text()) {
-      if (values == Values::of_labels && !glob->empty() && !ascii::is_word(*glob, "._-*")) {
+      if (values == Values::of_labels && !RE2::FullMatch(*glob, R"([\w.*-]*)")) {
         entry.expect("a label value of letters, digits and . _ - *");
       }
       selector.emplace(entry.name(), *glob);
@@ -75,7 +76,7 @@ PriorityRule read_priority_rule(const Value& map) {
 std::string read_rule_name(const Value& value, std::set<std::string>& taken) {
   const auto name = value.text();
   if (!name) return "";
-  if (!ascii::is_word(*name, "._-") || name->size() > 63) {
+  if (!RE2::FullMatch(*name, R"([\w.-]+)") || name->size() > 63) {
     value.expect("at most 63 letters, digits and . _ -");
   } else if (!taken.insert(*name).second) {
     value.reject("an earlier rule is called " + value.shown() + " too");
@@ -83,18 +84,26 @@ std::string read_rule_name(const Value& value, std::set<std::string>& taken) {
   return *name;
 }
 
-PolicyRule read_policy_rule(const Value& map, std::set<std::string>& names) {
+PolicyRule& find_or_add(std::vector<PolicyRule>& rules, const std::string& name) {
+  const auto found = std::find_if(rules.begin(), rules.end(),
+                                  [&name](const PolicyRule& rule) { return rule.name == name; });
+  return found != rules.end() ? *found : rules.emplace_back(PolicyRule{.name = name});
+}
+
+void apply_policy_rule(const Value& map, std::set<std::string>& names_in_file,
+                       std::vector<PolicyRule>& rules) {
   const Fields fields{
       map, {"name", "mode", "namespaces", "exceptNamespaces", "allow", "deny", "requireDigest"}};
-  PolicyRule rule;
-  if (auto value = fields.required("name")) rule.name = read_rule_name(*value, names);
-  if (auto value = fields["mode"]) rule.mode = value->choice<PolicyMode>().value_or(rule.mode);
+  const auto name = fields.required("name");
+  PolicyRule& rule = find_or_add(rules, name ? read_rule_name(*name, names_in_file) : "");
+  if (auto value = fields["mode"]) {
+    rule.mode = value->choice<PolicyMode>().value_or(PolicyMode::enforce);
+  }
   if (auto value = condition(fields, "namespaces")) rule.namespaces = read_namespaces(*value);
   if (auto value = fields["exceptNamespaces"]) rule.except_namespaces = read_namespaces(*value);
   if (auto value = condition(fields, "allow")) rule.allow = read_patterns(*value);
   if (auto value = fields["deny"]) rule.deny = read_patterns(*value);
   if (auto value = fields["requireDigest"]) rule.require_digest = value->boolean().value_or(false);
-  return rule;
 }
 
 }  // namespace
@@ -134,11 +143,11 @@ std::vector<PriorityRule> read_priority_rules(const Value& list) {
   return rules;
 }
 
-std::vector<PolicyRule> read_image_policy(const Value& list) {
-  std::vector<PolicyRule> rules;
-  std::set<std::string> names;
-  for (const Value& item : list.items()) rules.push_back(read_policy_rule(item, names));
-  return rules;
+void apply_image_policy(const Value& list, std::vector<PolicyRule>& rules) {
+  // Null does not clear them: it is what remains when a file's own rules are commented out.
+  if (list.node().kind == Kind::sequence && list.node().items.empty()) rules.clear();
+  std::set<std::string> names_in_file;
+  for (const Value& item : list.items()) apply_policy_rule(item, names_in_file, rules);
 }
 
 }  // namespace pulld::config

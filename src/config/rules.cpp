@@ -20,9 +20,13 @@ bool any_glob_matches(const std::vector<std::string>& globs, std::string_view te
                      [text](const std::string& glob) { return image::glob_matches(glob, text); });
 }
 
-const Pattern* first_match(const std::vector<Pattern>& patterns, const Reference& reference) {
+// Pattern::matches or Pattern::may_match.
+using Comparison = bool (Pattern::*)(const Reference&) const;
+
+const Pattern* first_match(const std::vector<Pattern>& patterns, const Reference& reference,
+                           Comparison comparison = &Pattern::matches) {
   const auto match = std::find_if(patterns.begin(), patterns.end(), [&](const Pattern& pattern) {
-    return pattern.matches(reference);
+    return (pattern.*comparison)(reference);
   });
   return match == patterns.end() ? nullptr : &*match;
 }
@@ -41,8 +45,12 @@ bool is_static(const Pod& pod) {
 }
 
 bool matches(const PriorityRule& rule, const Pod& pod, const std::optional<Reference>& reference) {
+  // Another spelling of a registry must neither gain a priority nor escape a demotion.
+  const Comparison comparison =
+      rule.priority == scheduler::Priority::background ? &Pattern::may_match : &Pattern::matches;
   return (rule.namespaces.empty() || any_glob_matches(rule.namespaces, pod.namespace_name)) &&
-         (rule.images.empty() || (reference && first_match(rule.images, *reference) != nullptr)) &&
+         (rule.images.empty() ||
+          (reference && first_match(rule.images, *reference, comparison) != nullptr)) &&
          has_all(rule.labels, pod.labels) && has_all(rule.annotations, pod.annotations) &&
          (!rule.static_pod || *rule.static_pod == is_static(pod));
 }
@@ -52,12 +60,12 @@ bool covers(const PolicyRule& rule, std::string_view namespace_name) {
          !any_glob_matches(rule.except_namespaces, namespace_name);
 }
 
-std::optional<std::string> objection(const PolicyRule& rule, std::string_view namespace_name,
-                                     const std::optional<Reference>& reference) {
+std::optional<std::string> reason_to_refuse(const PolicyRule& rule, std::string_view namespace_name,
+                                            const std::optional<Reference>& reference) {
   // In any namespace: the runtime might read the name in a way that no rule foresaw.
   if (!reference) return "the image name is not a valid reference";
   if (!covers(rule, namespace_name)) return std::nullopt;
-  if (const Pattern* denied = first_match(rule.deny, *reference)) {
+  if (const Pattern* denied = first_match(rule.deny, *reference, &Pattern::may_match)) {
     return fmt::format("{} matches the denied pattern {}", reference->name, denied->text());
   }
   if (!rule.allow.empty() && first_match(rule.allow, *reference) == nullptr) {
@@ -86,7 +94,7 @@ std::optional<Violation> check_policy(const Settings& settings, std::string_view
   for (const PolicyMode mode : {PolicyMode::enforce, PolicyMode::audit}) {
     for (const PolicyRule& rule : settings.image_policy) {
       if (rule.mode != mode) continue;
-      const auto reason = objection(rule, namespace_name, reference);
+      const auto reason = reason_to_refuse(rule, namespace_name, reference);
       if (!reason) continue;
       const bool enforced = mode == PolicyMode::enforce;
       return Violation{rule.name, enforced,
@@ -95,6 +103,17 @@ std::optional<Violation> check_policy(const Settings& settings, std::string_view
     }
   }
   return std::nullopt;
+}
+
+std::string registry_key(const Settings& settings, const Reference& reference) {
+  const auto& limited = settings.scheduling.registries;
+  if (limited.contains(reference.registry)) return reference.registry;
+  std::string canonical = image::canonical_registry(reference.registry);
+  if (limited.contains(canonical)) return canonical;
+  for (const auto& [key, limits] : limited) {
+    if (image::canonical_registry(key) == canonical) return key;
+  }
+  return canonical;
 }
 
 bool is_pinned(const Settings& settings, std::string_view tag_or_digest) {

@@ -1,6 +1,9 @@
 #include "value.hpp"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <charconv>
@@ -9,7 +12,7 @@
 #include <map>
 #include <numeric>
 
-#include "pulld/base/ascii.hpp"
+#include "pulld/base/redact.hpp"
 #include "pulld/base/text.hpp"
 #include "pulld/config/duration.hpp"
 
@@ -22,10 +25,11 @@ constexpr int largest_number = std::numeric_limits<int>::max();
 // Low enough to be added to any point in time.
 constexpr std::chrono::hours longest_duration{87'600};
 
+// A key or value for a message. It may be an image or a URL that was typed with its password.
 std::string shortened(std::string_view text) {
   constexpr std::size_t longest = 100;
-  if (text.size() <= longest) return std::string{text};
-  return std::string{text.substr(0, longest)} + "...";
+  const std::string safe = redact_name(text);
+  return safe.size() <= longest ? safe : safe.substr(0, longest) + "...";
 }
 
 // "a, b or c"
@@ -39,6 +43,7 @@ std::string one_of(const Words& words) {
   return text;
 }
 
+// The Levenshtein distance. Neither Abseil nor Boost has it.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -55,11 +60,11 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::optional<std::string_view> nearest(std::string_view key,
                                         const std::vector<std::string_view>& known) {
-  const std::string typed = ascii::lower(shortened(key));
+  const std::string typed = absl::AsciiStrToLower(shortened(key));
   std::optional<std::string_view> best;
   std::size_t best_distance = std::numeric_limits<std::size_t>::max();
   for (const std::string_view candidate : known) {
-    const std::string lower = ascii::lower(candidate);
+    const std::string lower = absl::AsciiStrToLower(std::string{candidate});
     const bool part = typed.size() >= 3 && lower.find(typed) != std::string::npos;
     const std::size_t distance = part ? 3 : edit_distance(typed, lower);
     if (distance < best_distance && (part || distance <= candidate.size() / 2)) {
@@ -70,13 +75,13 @@ std::optional<std::string_view> nearest(std::string_view key,
   return best;
 }
 
-// What the kubelet's YAML 1.1 takes for a number, but for octal and binary.
+// Reads the numbers of the kubelet's YAML 1.1, except octal and binary ones.
 std::optional<double> parse_number(std::string text) {
   if (text.starts_with('_')) return std::nullopt;
   std::erase(text, '_');
   if (text.starts_with('+')) text.erase(0, 1);
   const bool hex = text.starts_with("0x");
-  if (hex && !ascii::consists_of(text.substr(2), "0123456789abcdefABCDEF")) return std::nullopt;
+  if (hex && !RE2::FullMatch(text, "0x[[:xdigit:]]+")) return std::nullopt;
   const char* end = text.data() + text.size();
   double number = 0;
   const auto read = std::from_chars(text.data() + (hex ? 2 : 0), end, number,
@@ -87,7 +92,7 @@ std::optional<double> parse_number(std::string text) {
 
 bool looks_octal(std::string text) {
   std::erase_if(text, [](char c) { return c == '_' || c == '+'; });
-  return text.size() > 1 && text.starts_with('0') && ascii::is_number(text);
+  return RE2::FullMatch(text, "0[0-9]+");
 }
 
 }  // namespace
@@ -124,7 +129,7 @@ std::optional<std::string> Value::text() const {
 
 std::optional<bool> Value::boolean(std::string_view expected) const {
   if (!is(Kind::scalar, expected)) return std::nullopt;
-  const std::string word = ascii::lower(node_->text);
+  const std::string word = absl::AsciiStrToLower(node_->text);
   if (word == "true" || word == "yes" || word == "on" || word == "y") return true;
   if (word == "false" || word == "no" || word == "off" || word == "n") return false;
   expect(expected);
@@ -173,7 +178,7 @@ std::optional<Duration> Value::duration() const {
 std::optional<std::size_t> Value::index_among(std::span<const char* const> words) const {
   if (is_null()) return std::nullopt;
   for (std::size_t i = 0; i < words.size(); ++i) {
-    if (ascii::lower(words[i]) == ascii::lower(node_->text)) return i;
+    if (absl::EqualsIgnoreCase(words[i], node_->text)) return i;
   }
   expect(one_of(words));
   return std::nullopt;
@@ -228,9 +233,9 @@ void Value::reject_as_unknown(const std::vector<std::string_view>& known) const 
   const auto suggestion = nearest(name_, known);
   if (!suggestion) {
     reject("unknown key; expected " + one_of(known));
-  } else if (ascii::lower(name_) == ascii::lower(*suggestion)) {
+  } else if (absl::EqualsIgnoreCase(std::string{name_}, std::string{*suggestion})) {
     reject(fmt::format("unknown key, as letter case matters; did you mean {}?", *suggestion));
-  } else if (std::any_of(name_.begin(), name_.end(), [](char c) { return (c & 0x80) != 0; })) {
+  } else if (!std::all_of(name_.begin(), name_.end(), absl::ascii_isascii)) {
     reject(
         fmt::format("unknown key, with a character outside ASCII; did you mean {}?", *suggestion));
   } else {

@@ -46,11 +46,11 @@ class Value {
     return index ? std::optional{static_cast<Enum>(*index)} : std::nullopt;
   }
 
-  // Of a list. Empty items are reported and left out.
+  // The items of a list. Empty ones are reported and left out.
   std::vector<Value> items() const;
-  // Of a map, duplicates included.
+  // The entries of a map, duplicates included.
   std::vector<Value> all_entries() const;
-  // Of a map. Duplicates are reported and left out.
+  // The entries of a map. Duplicates are reported and left out.
   std::vector<Value> entries() const;
 
   void reject_as_duplicate_of(const Value& first) const;

@@ -1,16 +1,16 @@
 #include "pulld/config/yaml.hpp"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
+#include <re2/re2.h>
 #include <yaml.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <new>
-#include <optional>
 #include <set>
 
-#include "pulld/base/ascii.hpp"
 #include "pulld/base/limits.hpp"
 #include "pulld/base/text.hpp"
 
@@ -42,25 +42,6 @@ int line_of(const yaml_mark_t& mark) {
   return static_cast<int>(mark.line) + 1;
 }
 
-// What came along when the text was pasted, which libyaml trips over a line or two later.
-std::optional<Failure> pasted_character_near(std::string_view text, int failed_line) {
-  for (int line = 1; line <= failed_line && !text.empty(); ++line) {
-    const auto whole = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), whole.size() + 1));
-    if (line < failed_line - 2) continue;
-    auto code = whole.substr(0, whole.find('#'));
-    code.remove_prefix(std::min(code.size(), code.find_first_not_of(" \t")));
-    if (code.starts_with("```")) return Failure{line, "a Markdown fence; remove this line"};
-    if (code.starts_with("//") || code.starts_with("/*")) {
-      return Failure{line, "only # starts a comment"};
-    }
-    if (code.find("\u00a0") != std::string_view::npos) {
-      return Failure{line, "has a no-break space; type a plain space instead"};
-    }
-  }
-  return std::nullopt;
-}
-
 // libyaml's parser, with events that own their text and errors in plainer words.
 class EventSource {
  public:
@@ -68,7 +49,7 @@ class EventSource {
     if (yaml_parser_initialize(&parser_) == 0) throw std::bad_alloc{};
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text_.data()),
                                  text_.size());
-    // libyaml knows UTF-16 only by its byte order mark, which not every tool writes.
+    // YAML 1.2 tells UTF-16 by a zero byte in the first character. libyaml needs a byte order mark.
     if (text.size() >= 2 && (text[0] == '\0') != (text[1] == '\0')) {
       yaml_parser_set_encoding(&parser_,
                                text[0] == '\0' ? YAML_UTF16BE_ENCODING : YAML_UTF16LE_ENCODING);
@@ -114,7 +95,6 @@ class EventSource {
     if (parser_.error == YAML_SCANNER_ERROR && *parser_.buffer.pointer == '\t') {
       return {line, "YAML does not allow a tab here; indent with spaces"};
     }
-    if (auto failure = pasted_character_near(text_, line)) return *failure;
     const std::string_view context = parser_.context == nullptr ? "" : parser_.context;
     if (context == "while scanning an alias") {
       return {line, "a value that starts with * needs quotes"};
@@ -123,7 +103,8 @@ class EventSource {
     if (!context.empty()) {
       message += fmt::format(" {} that starts on line {}", context, line_of(parser_.context_mark));
     }
-    return {line, message};
+    // The line itself is not quoted, as a kubelet's or a k3s file may hold a token.
+    return {line, fmt::format("column {}: {}", parser_.problem_mark.column + 1, message)};
   }
 
   std::string_view text_;
@@ -134,7 +115,7 @@ bool spells_null(std::string_view text) {
   return text.empty() || text == "~" || text == "null" || text == "Null" || text == "NULL";
 }
 
-// Any other tag changes what the value means, in a way that would go unheeded.
+// Any other tag changes what the value means, in a way that pulld would ignore.
 void check_tag(const Event& event) {
   constexpr std::array harmless{
       "",           YAML_STR_TAG, YAML_INT_TAG, YAML_BOOL_TAG, YAML_NULL_TAG, YAML_FLOAT_TAG,
@@ -147,7 +128,7 @@ void check_tag(const Event& event) {
 // Adds what `source` has and `mapping` lacks, as the merge key << asks.
 void inherit(Node& mapping, Node source, int line, std::set<std::string>& present) {
   if (source.kind != Kind::mapping) throw Failure{line, "<< takes a map or a list of maps"};
-  // Keys become present only afterwards, so that one that the source has twice stays a duplicate.
+  // `present` is updated last, so that a key that the source has twice is still reported.
   std::set<std::string> added;
   for (Entry& entry : source.entries) {
     if (present.contains(entry.key)) continue;
@@ -177,14 +158,14 @@ class TreeBuilder {
   Node build(const Event& event, int depth) {
     if (event.type == YAML_ALIAS_EVENT) return expand(event, depth);
     check_tag(event);
-    charge(event.text.size(), depth, event.line);
+    count_value(event.text.size(), depth, event.line);
     Node node = event.type == YAML_SEQUENCE_START_EVENT  ? sequence(depth)
                 : event.type == YAML_MAPPING_START_EVENT ? mapping(depth)
                                                          : scalar(event);
     node.line = event.line;
-    // Entered only now that it is complete, so no alias can form a cycle.
+    // The anchor is recorded only when its node is complete, so no alias can form a cycle.
     if (!event.anchor.empty()) {
-      charge_copy(node, depth, event.line);
+      count_copy(node, depth, event.line);
       anchors_[event.anchor] = node;
     }
     return node;
@@ -197,7 +178,7 @@ class TreeBuilder {
                                             "if it is meant as text, put it in quotes",
                                             alias.anchor)};
     }
-    charge_copy(anchor->second, depth, alias.line);
+    count_copy(anchor->second, depth, alias.line);
     return anchor->second;
   }
 
@@ -240,7 +221,8 @@ class TreeBuilder {
     for (Node& item : sources.value.items) inherit(mapping, std::move(item), sources.line, present);
   }
 
-  void charge(std::size_t text_bytes, int depth, int line) {
+  // Holds the tree to the limits on nesting and memory.
+  void count_value(std::size_t text_bytes, int depth, int line) {
     if (depth > limits::config_nesting) {
       throw Failure{line, fmt::format("nested more than {} levels deep", limits::config_nesting)};
     }
@@ -252,12 +234,12 @@ class TreeBuilder {
     }
   }
 
-  void charge_copy(const Node& node, int depth, int line) {
-    charge(node.text.size(), depth, line);
-    for (const Node& item : node.items) charge_copy(item, depth + 1, line);
+  void count_copy(const Node& node, int depth, int line) {
+    count_value(node.text.size(), depth, line);
+    for (const Node& item : node.items) count_copy(item, depth + 1, line);
     for (const Entry& entry : node.entries) {
       used_bytes_ += entry.key.size();
-      charge_copy(entry.value, depth + 1, line);
+      count_copy(entry.value, depth + 1, line);
     }
   }
 
@@ -268,10 +250,9 @@ class TreeBuilder {
 
 // Whether every YAML reader, version 1.1 included, takes the bare text for a string.
 bool is_safe_bare(std::string_view text) {
-  constexpr std::array keywords{"null", "true", "false", "yes", "no", "on", "off", "y", "n"};
-  return ascii::is_word(text, "._/:@*-") && !text.ends_with(':') &&
-         (ascii::is_lower(text[0]) || ascii::is_upper(text[0]) || text[0] == '/') &&
-         std::find(keywords.begin(), keywords.end(), ascii::lower(text)) == keywords.end();
+  static const RE2 word{R"([a-zA-Z/][\w./:@*-]*)"};
+  static const RE2 keyword{"(?i)null|true|false|yes|no|on|off|y|n"};
+  return RE2::FullMatch(text, word) && !text.ends_with(':') && !RE2::FullMatch(text, keyword);
 }
 
 }  // namespace
@@ -300,14 +281,10 @@ Parsed parse(std::string_view text, const std::string& file) {
 
 std::string quote(std::string_view text) {
   if (is_safe_bare(text)) return std::string{text};
-  std::string escaped;
-  for (const char c : text) {
-    if (c == '"' || c == '\\') escaped += '\\';
-    escaped += c;
-    // The two code points that YAML forbids and a terminal does not mind.
-    if (escaped.ends_with("\xef\xbf\xbe")) escaped.replace(escaped.size() - 3, 3, "\\ufffe");
-    if (escaped.ends_with("\xef\xbf\xbf")) escaped.replace(escaped.size() - 3, 3, "\\uffff");
-  }
+  // YAML forbids the code points U+FFFE and U+FFFF, which printable lets through.
+  const std::string escaped = absl::StrReplaceAll(
+      std::string{text},
+      {{"\"", R"(\")"}, {"\\", R"(\\)"}, {"\ufffe", "\\ufffe"}, {"\uffff", "\\uffff"}});
   // The escapes that printable writes are YAML's too.
   return '"' + printable(escaped) + '"';
 }

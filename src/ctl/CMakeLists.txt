@@ -1,5 +1,5 @@
-pulld_library(ctl pulld_config PkgConfig::GRPC nlohmann_json::nlohmann_json
-  PUBLIC pulld_base pulld_image pulld_rpc pulld_setup pulld_proto_admin)
+pulld_library(ctl pulld_config absl::time PkgConfig::GRPC PkgConfig::UTF8PROC
+  nlohmann_json::nlohmann_json PUBLIC pulld_base pulld_image pulld_rpc pulld_setup pulld_proto_admin)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion.bash)
 file(READ completion.bash completion)

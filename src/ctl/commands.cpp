@@ -6,6 +6,7 @@
 
 #include "client.hpp"
 #include "json.hpp"
+#include "pulld/base/redact.hpp"
 #include "pulld/base/text.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/duration.hpp"
@@ -61,7 +62,7 @@ api::CancelRequest cancel_request(const CancelOptions& options) {
   if (parsed.ec == std::errc{} && parsed.ptr == target.data() + target.size()) {
     request.set_id(id);
   } else {
-    request.set_image(target);
+    request.set_image(redact_name(target));  // pulld knows the pull by this name.
   }
   return request;
 }
@@ -105,7 +106,8 @@ Exit cancel(const Invocation& invocation, const CancelOptions& options) {
     print(cancel_view(cancelled));
   }
   if (cancelled.pulls().empty()) {
-    throw Failure{Exit::failed, "no pull matches " + options.id_or_image + options.pod};
+    throw Failure{Exit::failed,
+                  "no pull matches " + redact_name(options.id_or_image) + options.pod};
   }
   return Exit::ok;
 }

@@ -1,5 +1,7 @@
 #include "json.hpp"
 
+#include <absl/time/time.h>
+
 #include <cmath>
 #include <ctime>
 #include <nlohmann/json.hpp>
@@ -61,11 +63,7 @@ Json active_json(const api::ActivePull& pull) {
 }
 
 std::string rfc3339(std::time_t time) {
-  std::tm utc{};
-  ::gmtime_r(&time, &utc);
-  std::string text(32, '\0');
-  text.resize(std::strftime(text.data(), text.size(), "%FT%TZ", &utc));
-  return text;
+  return absl::FormatTime("%FT%TZ", absl::FromTimeT(time), absl::UTCTimeZone());
 }
 
 Json finished_json(const api::FinishedPull& pull) {

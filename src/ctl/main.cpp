@@ -42,7 +42,7 @@ setup::Mode mode_of(const std::string& name) {
   return name == "parallel" ? setup::Mode::parallel : setup::Mode::keep;
 }
 
-// Judged as the key that it sets.
+// The option is validated as the config key that it sets.
 std::string metrics_address_problem(const std::string& address) {
   const std::string text =
       "apiVersion: pulld.config/v1\nkind: PulldConfiguration\n"
@@ -211,7 +211,7 @@ class CommandLine {
       if (named.empty() && !topic_.empty()) {
         throw Failure{Exit::usage, "there is no command " + topic_ + "; see --help"};
       }
-      app_.clear();  // Or the help would be that of this command.
+      app_.clear();  // Otherwise CLI11 would print the help of the help command.
       print(named.empty() ? app_.help() : named.front()->help("pullctl"));
       return Exit::ok;
     }).add_option("COMMAND", topic_);

@@ -23,7 +23,7 @@ using Logins = std::map<std::string, Credentials>;  // By image.
 
 constexpr std::size_t largest_secret_file = mebibyte;
 
-// Not by way of /dev/stdin, which cannot be opened on a socket or on another user's pipe.
+// /dev/stdin is not used, as it cannot be opened on a socket or on another user's pipe.
 std::string read_standard_input() {
   if (::isatty(STDIN_FILENO) != 0) {
     throw Failure{Exit::usage, "pipe the credentials in: a terminal would show them"};
@@ -36,7 +36,7 @@ std::string read_standard_input() {
 
 image::Reference reference_of(const std::string& name) {
   auto reference = image::parse_reference(name);
-  if (!reference) throw Failure{Exit::usage, name + " is not an image's name"};
+  if (!reference) throw Failure{Exit::usage, redact_name(name) + " is not an image's name"};
   return *reference;
 }
 
@@ -76,7 +76,7 @@ Logins docker_config_logins(const PullOptions& options) {
 
 Logins gather_logins(const PullOptions& options) {
   if (options.username.empty() && options.docker_config.empty()) return {};
-  ::prctl(PR_SET_DUMPABLE, 0);  // A core dump would hold them.
+  ::prctl(PR_SET_DUMPABLE, 0);  // A core dump would hold the credentials.
   Logins logins =
       options.username.empty() ? docker_config_logins(options) : password_logins(options);
   if (!logins.empty()) {
@@ -108,7 +108,8 @@ api::PullRequest pull_request(const std::string& image, const PullOptions& optio
   return request;
 }
 
-PullOutcome outcome_of(const std::string& image, const rpc::Reply& reply) {
+PullOutcome outcome_of(const std::string& name, const rpc::Reply& reply) {
+  const std::string image = redact_name(name);
   if (!reply.status.ok()) return {.image = image, .error = reply.status.message};
   api::PullResponse response;
   if (!response.ParseFromString(reply.body)) {

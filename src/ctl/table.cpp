@@ -1,9 +1,9 @@
 #include "table.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
-#include <clocale>
-#include <cwchar>
 #include <numeric>
 
 #include "pulld/base/text.hpp"
@@ -15,39 +15,33 @@ constexpr std::size_t gap = 2;
 constexpr std::size_t narrowest_column = 16;
 constexpr std::string_view ellipsis = "...";
 
-std::vector<std::string_view> characters_of(std::string_view text) {
-  std::vector<std::string_view> characters;
+struct Character {
+  std::size_t bytes;
+  std::size_t width;  // In terminal cells.
+};
+
+std::vector<Character> characters_of(std::string_view text) {
+  std::vector<Character> characters;
   while (!text.empty()) {
-    std::size_t length = 1;
-    while (length < text.size() && (text[length] & 0xC0) == 0x80) ++length;
-    characters.push_back(text.substr(0, length));
-    text.remove_prefix(length);
+    utf8proc_int32_t point = 0;
+    const utf8proc_ssize_t decoded = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &point);
+    characters.push_back(decoded > 0
+                             ? Character{static_cast<std::size_t>(decoded),
+                                         static_cast<std::size_t>(utf8proc_charwidth(point))}
+                             : Character{1, 1});
+    text.remove_prefix(characters.back().bytes);
   }
   return characters;
-}
-
-// An unknown character counts as wide, as that cannot make a line overflow.
-std::size_t character_width(std::string_view character) {
-  if (character.size() == 1) return 1;
-  // The text is UTF-8 whatever the user's locale says.
-  static auto* const utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  if (utf8 == nullptr) return 2;
-  auto* const previous = ::uselocale(utf8);
-  wchar_t point = 0;
-  std::mbstate_t state{};
-  const std::size_t used = std::mbrtowc(&point, character.data(), character.size(), &state);
-  const int width = used == character.size() ? ::wcwidth(point) : -1;
-  ::uselocale(previous);
-  return width < 0 ? 2 : width;
 }
 
 // The bytes in as many whole characters as fit the width.
 template <class Iterator>
 std::size_t bytes_within(Iterator character, Iterator end, std::size_t width) {
   std::size_t bytes = 0;
-  for (; character != end && character_width(*character) <= width; ++character) {
-    width -= character_width(*character);
-    bytes += character->size();
+  for (; character != end && character->width <= width; ++character) {
+    width -= character->width;
+    bytes += character->bytes;
   }
   return bytes;
 }
@@ -58,7 +52,7 @@ Lines wrap(std::string_view text, std::size_t width) {
   while (!text.empty()) {
     const auto characters = characters_of(text);
     std::size_t end = std::max(bytes_within(characters.begin(), characters.end(), width),
-                               characters.front().size());
+                               characters.front().bytes);
     const std::size_t space = text.rfind(' ', end);
     if (end < text.size() && space > 0 && space != std::string_view::npos) end = space;
     lines.emplace_back(text.substr(0, end));
@@ -119,7 +113,7 @@ std::string render_cells(const std::vector<Cell>& cells, const std::vector<std::
 
 std::size_t display_width(std::string_view text) {
   std::size_t width = 0;
-  for (const std::string_view character : characters_of(text)) width += character_width(character);
+  for (const Character& character : characters_of(text)) width += character.width;
   return width;
 }
 

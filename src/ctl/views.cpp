@@ -103,7 +103,7 @@ Lines wide_pulls(const api::StatusResponse& status, const Screen& screen) {
                       rows, screen);
 }
 
-// What has no column on a narrow screen. The pod's name gives way first.
+// The details that have no column on a narrow screen. The pod's name is shortened first.
 Cell details_note(const api::ActivePull& pull, const Screen& screen) {
   std::string facts = ", " + pull.priority();
   if (pull.has_total_bytes()) facts += ", " + size(pull);

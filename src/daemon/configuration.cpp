@@ -17,7 +17,7 @@ namespace {
 
 namespace log = telemetry::log;
 
-// The runtime socket, given or usual, that is `own` under another name or the same.
+// Finds a runtime socket, configured or default, that leads to pulld's `own` socket.
 std::optional<std::string> upstream_leading_to(const std::string& own,
                                                const config::Settings& settings) {
   std::vector<std::string> upstreams{config::usual_runtime_sockets.begin(),
@@ -92,7 +92,7 @@ bool Configuration::reload() {
 
 void Configuration::save_as_last_good() const {
   if (!last_good_path_ || using_last_good_) return;
-  // Defaults are left out, so that a later version's apply, as they would with the real files.
+  // Defaults are left out, so that a later version uses its own, as it would with the real files.
   const std::string text = config::render(wanted_, config::Keys::non_default);
   if (holds(*last_good_path_, text)) return;
   try {
@@ -121,7 +121,7 @@ std::optional<config::Settings> Configuration::read_last_good() const {
   if (!last_good_path_ || !std::filesystem::exists(*last_good_path_, unreadable)) {
     return std::nullopt;
   }
-  // It has the drop-ins and flags of its time in it.
+  // The copy already includes the drop-ins and flags that applied when it was saved.
   config::Loaded loaded = load_checked({.file = last_good_path_}, serving_);
   for (const config::Problem& problem : loaded.problems) log::error(config::describe(problem));
   if (loaded.settings) {

@@ -42,7 +42,7 @@ class Configuration {
   std::optional<std::string> serving_;
   config::Settings running_;
   config::Settings wanted_;    // Differs from running_ in the keys that need a restart.
-  std::string first_problem_;  // Of the latest reading.
+  std::string first_problem_;  // From the last time that the files were read.
   bool using_last_good_ = false;
 };
 

@@ -34,7 +34,7 @@ namespace asio = boost::asio;
 namespace log = telemetry::log;
 using server::ListeningSocket;
 
-// For the last replies to reach their callers, and for calls that pass through to end.
+// The time for the last replies to reach their callers, and for relayed calls to end.
 constexpr Duration stop_grace = std::chrono::seconds{2};
 constexpr Duration stop_deadline = std::chrono::seconds{5};
 // The SIGHUPs that come within this time after a reload are merged into one.
@@ -154,7 +154,7 @@ class Daemon {
     front_.shut_down(stop_grace, [this] { io_.stop(); });
   }
 
-  // From the event loop, so that the watchdog starves if the loop hangs.
+  // This runs on the event loop, so that systemd notices if the loop hangs.
   void feed_watchdog(Duration interval) {
     service_manager::feed_watchdog();
     watchdog_.expires_after(interval);
@@ -204,7 +204,7 @@ void run(const config::Sources& sources) {
   const config::Settings& settings = configuration.settings();
   log::configure(settings.log_format, settings.log_level);
 
-  // Before the runtime is touched: a second instance must not adopt the first one's leases.
+  // The socket is claimed first, so that a second instance never adopts the first one's leases.
   if (!socket) socket.emplace(ListeningSocket::create(settings.listen_socket));
   if (!server::same_socket(socket->path(), settings.listen_socket)) {
     log::warning("listenEndpoint has no effect, as systemd chose the socket; see pulld.socket",

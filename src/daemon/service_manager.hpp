@@ -7,8 +7,8 @@
 #include "pulld/base/files.hpp"
 #include "pulld/base/units.hpp"
 
-// What pulld and systemd tell each other. Started by hand, there is nothing to get and nobody
-// hears.
+// What pulld and systemd tell each other. If pulld was started by hand, the getters return nothing
+// and the reports go nowhere.
 namespace pulld::daemon::service_manager {
 
 // Empty without socket activation. Throws if there is more than one.

@@ -44,9 +44,8 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
   }
   const auto& reference = parsed->reference;
   return {.request = {.merge_key = merge_key(*parsed, on_containerd),
-                      // What is no image name may be a URL with a password in it.
-                      .image = shown(reference ? parsed->image : redact(parsed->image)),
-                      .registry = reference ? reference->registry : "",
+                      .image = shown(reference ? parsed->image : redact_name(parsed->image)),
+                      .registry = reference ? config::registry_key(settings, *reference) : "",
                       .pod_namespace = shown(parsed->pod.namespace_name),
                       .pod_name = shown(parsed->pod_name),
                       .priority = submission.priority

@@ -74,7 +74,8 @@ std::optional<PullRequest> parse_pull_request(const std::string& bytes) {
                                      .password = auth.password(),
                                      .auth = auth.auth(),
                                      .identity_token = auth.identity_token(),
-                                     .registry_token = auth.registry_token()}};
+                                     .registry_token = auth.registry_token(),
+                                     .login_in_name = login_in(request.image().image())}};
   parsed.variant = variant_of(std::move(request), parsed.pod);
   return parsed;
 }

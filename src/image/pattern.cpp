@@ -1,11 +1,13 @@
 #include "pulld/image/pattern.hpp"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <cstring>
 #include <optional>
 
 #include "grammar.hpp"
-#include "pulld/base/ascii.hpp"
+#include "hosts.hpp"
 
 namespace pulld::image {
 namespace {
@@ -37,7 +39,7 @@ Pattern complete(const std::string& name) {
   Pattern pattern{.registry = std::string{docker_hub}, .repository = name};
   if (const auto slash = name.find('/'); slash != npos) {
     // "team-*/app" stays on Docker Hub: taken as a host it would let in team-evil.example.
-    const std::string first = ascii::lower(name.substr(0, slash));
+    const std::string first = absl::AsciiStrToLower(name.substr(0, slash));
     if (first == "*" || grammar::looks_like_host(first)) {
       pattern.registry = normalise_registry(first).value_or(first);
       pattern.repository = name.substr(slash + 1);
@@ -50,11 +52,17 @@ Pattern complete(const std::string& name) {
   return pattern;
 }
 
-// "*/nginx" covers docker.io/library/nginx, which everyone writes without "library/".
-bool matches_official(std::string_view glob, const Reference& reference) {
-  return reference.registry == docker_hub && reference.repository.starts_with(official) &&
-         glob.find('/') == npos &&
-         glob_matches(glob, std::string_view{reference.repository}.substr(official.size()));
+bool repository_matches(std::string_view glob, std::string_view repository, bool on_docker_hub) {
+  // "*/nginx" covers docker.io/library/nginx, which everyone writes without "library/".
+  return glob_matches(glob, repository) ||
+         (on_docker_hub && repository.starts_with(official) && glob.find('/') == npos &&
+          glob_matches(glob, repository.substr(official.size())));
+}
+
+bool version_matches(const Pattern& pattern, const Reference& reference) {
+  return (pattern.tag.empty() ||
+          (!reference.tag.empty() && glob_matches(pattern.tag, reference.tag))) &&
+         (pattern.digest.empty() || pattern.digest == reference.digest);
 }
 
 }  // namespace
@@ -80,11 +88,20 @@ bool glob_matches(std::string_view glob, std::string_view text) {
 }
 
 bool Pattern::matches(const Reference& reference) const {
-  if (!tag.empty() && (reference.tag.empty() || !glob_matches(tag, reference.tag))) return false;
-  if (!digest.empty() && digest != reference.digest) return false;
-  return glob_matches(registry, reference.registry) &&
-         (glob_matches(repository, reference.repository) ||
-          matches_official(repository, reference));
+  return version_matches(*this, reference) &&
+         repository_matches(repository, reference.repository, reference.registry == docker_hub) &&
+         hosts::matches(registry, reference.registry);
+}
+
+bool Pattern::may_match(const Reference& reference) const {
+  if (!version_matches(*this, reference) || !hosts::may_match(registry, reference.registry)) {
+    return false;
+  }
+  const bool on_docker_hub = hosts::may_match(docker_hub, reference.registry);
+  // The runtime adds "library/" only under the name docker.io, but a mirror may do it for any.
+  const bool short_name = on_docker_hub && reference.repository.find('/') == npos;
+  return repository_matches(repository, reference.repository, on_docker_hub) ||
+         (short_name && glob_matches(repository, std::string{official} + reference.repository));
 }
 
 std::string Pattern::text() const {

@@ -1,7 +1,8 @@
 #include "pulld/image/reference.hpp"
 
+#include <absl/strings/ascii.h>
+
 #include "grammar.hpp"
-#include "pulld/base/ascii.hpp"
 
 namespace pulld::image {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 constexpr std::string_view legacy_docker_hub = "index.docker.io";
 
 bool is_hex(std::string_view text, std::size_t length) {
-  return text.size() == length && ascii::consists_of(text, "0123456789abcdef");
+  return text.size() == length && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
 }  // namespace
@@ -49,7 +50,7 @@ std::optional<Reference> parse_reference(std::string_view text) {
 
 std::optional<std::string> normalise_registry(std::string_view host) {
   if (!grammar::is_host(host)) return std::nullopt;
-  std::string lower = ascii::lower(host);
+  std::string lower = absl::AsciiStrToLower(std::string{host});
   if (lower == legacy_docker_hub) return std::string{docker_hub};
   return lower;
 }

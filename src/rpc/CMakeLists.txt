@@ -1,1 +1,2 @@
-pulld_library(rpc PkgConfig::GRPC Boost::headers Threads::Threads PUBLIC pulld_base)
+pulld_library(rpc absl::strings absl::synchronization PkgConfig::GRPC Boost::headers
+  Threads::Threads PUBLIC pulld_base)

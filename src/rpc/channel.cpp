@@ -1,5 +1,6 @@
 #include "pulld/rpc/channel.hpp"
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
@@ -9,7 +10,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <climits>
 #include <string_view>
 #include <utility>
@@ -24,7 +24,7 @@ namespace {
 std::string target_of(const std::string& socket) {
   std::string target = "unix:";
   for (const unsigned char c : socket) {
-    if (std::isalnum(c) != 0 || c == '/' || c == '.') {
+    if (absl::ascii_isalnum(c) || c == '/' || c == '.') {
       target += static_cast<char>(c);
     } else {
       target += fmt::format("%{:02X}", c);

@@ -155,7 +155,7 @@ class ServerCall final : public IncomingCall, public std::enable_shared_from_thi
   Completions& completions_;
   OpenCalls& calls_;
   std::size_t held_ = 0;
-  // Ours until a client arrives, as gRPC never gives it back otherwise.
+  // The call owns this until a client arrives, as gRPC never returns the tag otherwise.
   std::unique_ptr<Operation> ending_ = std::make_unique<Operation>();
   std::unique_ptr<Wire> wire_ = std::make_unique<Wire>();
   int outstanding_ = 0;

@@ -165,7 +165,7 @@ rpc::Reply cancel(Engine& engine, const api::CancelRequest& request) {
     log::info("cancelled by the operator",
               {{"pull", out.id()}, {"image", pull.image}, {"callers", callers.size()}});
   }
-  // Waiting pulls first, or a freed slot would start one only to stop it.
+  // Waiting pulls are cancelled first, or a freed slot would start one only to stop it.
   std::ranges::reverse(cancelled);
   for (const scheduler::CallerId caller : cancelled) engine.cancel(caller);
   return success(response);
@@ -202,10 +202,12 @@ std::string cri_request(const api::PullRequest& request) {
 }
 
 // Unlike the kubelet, pullctl shows the error to a person, so it is redacted.
-rpc::Reply pull_reply(const rpc::Reply& reply, const api::Login& login) {
+rpc::Reply pull_reply(const rpc::Reply& reply, const api::PullRequest& request) {
   if (!reply.status.ok()) {
-    const Credentials credentials{login.username(), login.password(), login.auth(),
-                                  login.identity_token(), login.registry_token()};
+    const api::Login& login = request.login();
+    const Credentials credentials{login.username(),       login.password(),
+                                  login.auth(),           login.identity_token(),
+                                  login.registry_token(), login_in(request.image())};
     return rpc::failure(reply.status.code, shown(redact(reply.status.message, credentials)));
   }
   cri::PullImageResponse pulled;
@@ -226,8 +228,9 @@ OnHangUp pull(Engine& engine, const std::string& bytes, rpc::Respond respond) {
     return {};
   }
   const scheduler::CallerId caller = engine.submit(
-      std::move(submission), [login = request.login(), done = std::move(respond)](
-                                 const rpc::Reply& reply) { done(pull_reply(reply, login)); });
+      std::move(submission), [request, done = std::move(respond)](const rpc::Reply& reply) {
+        done(pull_reply(reply, request));
+      });
   return [&engine, caller] { engine.withdraw(caller); };
 }
 

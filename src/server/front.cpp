@@ -1,7 +1,8 @@
 #include "pulld/server/front.hpp"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
-#include <cctype>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -25,7 +26,7 @@ bool is_image_service_method(std::string_view path) {
   if (!path.starts_with(methods::service)) return false;
   path.remove_prefix(methods::service.size());
   return !path.empty() && std::all_of(path.begin(), path.end(), [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_';
+    return absl::ascii_isalnum(c) || c == '_';
   });
 }
 

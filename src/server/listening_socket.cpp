@@ -47,7 +47,7 @@ Descriptor open_socket(const std::string& path) {
   return socket;
 }
 
-// Not std::filesystem's, whose folders would be open to all under a lax umask.
+// std::filesystem would make folders that are open to all under a lax umask.
 void create_folders(const fs::path& folder, const std::string& path) {
   fs::path partial;
   for (const auto& part : folder) {

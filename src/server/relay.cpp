@@ -202,7 +202,7 @@ class StreamRelay final : public Relay {
   }
 
   std::shared_ptr<rpc::OutgoingStream> stream_;
-  // Until the caller has part of the answer, or a method we do not know may have arrived.
+  // False once the caller has part of the answer, or the runtime may have got an unknown method.
   bool repeatable_ = true;
 };
 

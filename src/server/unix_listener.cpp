@@ -91,7 +91,7 @@ class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
     }
   }
 
-  // Whoever causes one of these may do so in a loop.
+  // Each warning is rate-limited, as a client may cause it in a loop.
   void warn(std::string_view message, const log::Fields& fields) {
     const Instant now = std::chrono::steady_clock::now();
     if (Instant& next = next_warning_[message]; now >= next) {

@@ -104,7 +104,7 @@ class Doctor {
       const bool off = settings_.progress_source == config::ProgressSource::none;
       warning("no-progress-data",
               fmt::format("pulld gets no progress data from {}, so it cannot put short pulls first "
-                          "and takes {} to move a stuck one aside",
+                          "and a stuck one holds its slot for {}",
                           daemon.runtime_socket,
                           config::format_duration(settings_.scheduling.slow_threshold)),
               off ? "set progressSource to Auto and restart pulld"

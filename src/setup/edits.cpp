@@ -1,9 +1,12 @@
 #include "edits.hpp"
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
+#include <toml++/toml.h>
 
 #include <algorithm>
-#include <utility>
+#include <dtl/dtl.hpp>
+#include <sstream>
 
 #include "pulld/base/text.hpp"
 
@@ -14,23 +17,6 @@ constexpr std::string_view added_mark = "  # added by pullctl setup";
 constexpr std::string_view replaced_mark = "# replaced by pullctl setup: ";
 
 using Lines = std::vector<std::string>;
-
-// How many lines to skip on each side until both agree again, fewest first. Setup's edits are a
-// few lines long, so the search is too; past it, the rest counts as one change.
-std::pair<std::size_t, std::size_t> next_agreement(const Lines& before, std::size_t b,
-                                                   const Lines& after, std::size_t a) {
-  constexpr std::size_t furthest = 64;
-  for (std::size_t distance = 0; distance < furthest; ++distance) {
-    for (std::size_t removed = 0; removed <= distance; ++removed) {
-      const std::size_t added = distance - removed;
-      if (b + removed < before.size() && a + added < after.size() &&
-          before[b + removed] == after[a + added]) {
-        return {removed, added};
-      }
-    }
-  }
-  return {before.size() - b, after.size() - a};
-}
 
 std::string hunk_range(std::size_t first, std::size_t count) {
   return fmt::format("{},{}", count == 0 ? first : first + 1, count);
@@ -59,9 +45,8 @@ Lines split_lines(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
+  const auto trimmed = absl::StripAsciiWhitespace({text.data(), text.size()});
+  return {trimmed.data(), trimmed.size()};
 }
 
 std::string marked_edit(std::string_view text, std::size_t at, std::size_t replaced,
@@ -89,16 +74,10 @@ std::string without_marked_edits(std::string_view text) {
 }
 
 std::string toml_quote(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') {
-      quoted += fmt::format("\\u{:04X}", static_cast<int>(c));
-    } else {
-      quoted += c;
-    }
-  }
-  return quoted + '"';
+  std::ostringstream quoted;
+  quoted << toml::toml_formatter{toml::value{std::string{text}},
+                                 toml::format_flags::allow_unicode_strings};
+  return quoted.str();
 }
 
 std::string diff(const std::string& path, const Content& before, const Content& after) {
@@ -106,18 +85,27 @@ std::string diff(const std::string& path, const Content& before, const Content& 
   const Lines new_lines = split_lines(after.value_or(""));
   std::string out = fmt::format("--- {}\n+++ {}\n", before ? printable(path) : "/dev/null",
                                 after ? printable(path) : "/dev/null");
-  for (std::size_t b = 0, a = 0; b < old_lines.size() || a < new_lines.size();) {
-    const auto [removed, added] = next_agreement(old_lines, b, new_lines, a);
-    if (removed + added == 0) {
-      ++b;
-      ++a;
-      continue;
+  dtl::Diff<std::string> comparison{old_lines, new_lines};
+  comparison.compose();
+  const auto steps = comparison.getSes().getSequence();
+
+  // dtl's own hunks always have context lines, so each run of changes is printed here.
+  std::size_t old_at = 0;
+  std::size_t new_at = 0;
+  for (auto step = steps.begin(); step != steps.end(); ++old_at, ++new_at) {
+    std::size_t removed = 0;
+    std::size_t added = 0;
+    for (; step != steps.end() && step->second.type != dtl::SES_COMMON; ++step) {
+      ++(step->second.type == dtl::SES_DELETE ? removed : added);
     }
-    out += fmt::format("@@ -{} +{} @@\n", hunk_range(b, removed), hunk_range(a, added));
-    append_lines(out, '-', old_lines, b, removed);
-    append_lines(out, '+', new_lines, a, added);
-    b += removed;
-    a += added;
+    if (removed + added > 0) {
+      out += fmt::format("@@ -{} +{} @@\n", hunk_range(old_at, removed), hunk_range(new_at, added));
+      append_lines(out, '-', old_lines, old_at, removed);
+      append_lines(out, '+', new_lines, new_at, added);
+    }
+    old_at += removed;
+    new_at += added;
+    if (step != steps.end()) ++step;
   }
   return out;
 }

@@ -1,12 +1,12 @@
 #include "kubelet.hpp"
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <array>
 #include <cstdlib>
 #include <stdexcept>
 
-#include "pulld/base/ascii.hpp"
 #include "pulld/config/yaml.hpp"
 #include "unit_file.hpp"
 
@@ -62,7 +62,7 @@ long to_integer(const std::string& key, const Text& text) {
 }
 
 bool to_boolean(const std::string& key, const Text& text) {
-  const std::string word = ascii::lower(text.value);
+  const std::string word = absl::AsciiStrToLower(text.value);
   for (const char* yes : {"true", "yes", "on", "y", "t", "1"}) {
     if (word == yes) return true;
   }

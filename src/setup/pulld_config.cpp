@@ -74,7 +74,7 @@ Values concurrency(Mode mode, const KubeletSettings& kubelet) {
   return values;
 }
 
-// Without those that are pulld's defaults too, which would only hide a later edit of the main file.
+// Values that equal pulld's defaults are left out, as they would hide an edit of the main file.
 Values rate_limit(const KubeletSettings& kubelet) {
   const auto usual = config::Settings{}.scheduling.rate;
   Values values;

@@ -17,7 +17,7 @@
 namespace pulld::setup {
 namespace {
 
-// Under /run, as a boot restarts everything.
+// The marker is under /run, as a boot restarts every unit.
 std::string marker_of(const std::string& unit) {
   return "/run/pulld-setup/" + unit;
 }

@@ -199,10 +199,11 @@ class Setup {
   }
 
   void apply(const std::vector<Change>& changes) {
-    // Before, in case this run is interrupted; after, in case a unit restarted meanwhile.
+    // Units are marked before the change in case this run is interrupted, and after it in case
+    // one restarted meanwhile.
     mark_outdated(changes);
     for (const Change& change : changes) write(change);
-    // Before finish() removes a --config-dir, without which the unit as loaded would not start.
+    // This comes before finish() removes a --config-dir that the loaded unit needs to start.
     services_.systemctl({"daemon-reload"});
     mark_outdated(changes);
     journal_.finish();

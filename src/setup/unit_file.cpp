@@ -1,11 +1,12 @@
 #include "unit_file.hpp"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "edits.hpp"
-#include "pulld/base/ascii.hpp"
 
 namespace pulld::setup {
 namespace {
@@ -190,7 +191,7 @@ std::string unit_drop_in(const std::string& unit, const std::string& name) {
 }
 
 std::string unit_quote(std::string_view word) {
-  if (ascii::is_word(word, "-_=/.:")) return std::string{word};
+  if (RE2::FullMatch(word, R"([\w=/.:-]+)")) return std::string{word};
   std::string quoted;
   for (const char c : toml_quote(word)) quoted.append(c == '$' || c == '%' ? 2 : 1, c);
   return quoted;

@@ -38,6 +38,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (const auto reference = image::parse_reference(name);
       reference && pattern->matches(*reference)) {
     assert(textbook_match(pattern->registry, reference->registry));
+    assert(pattern->may_match(*reference));
   }
   return 0;
 }

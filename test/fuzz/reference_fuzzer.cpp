@@ -1,6 +1,8 @@
 // Completing a name twice changes nothing, and the result is safe to print.
+#include <algorithm>
+#include <cctype>
+
 #include "fuzzer.hpp"
-#include "pulld/base/ascii.hpp"
 #include "pulld/image/reference.hpp"
 
 using namespace pulld;
@@ -10,7 +12,12 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     assert(image::parse_reference(reference->name) == reference);
     assert(image::normalise_registry(reference->registry) == reference->registry);
     assert(reference->tag.empty() != reference->digest.empty());
-    assert(ascii::is_word(reference->name, "._-/:@[]"));
+    assert(std::all_of(reference->name.begin(), reference->name.end(), [](unsigned char c) {
+      return std::isalnum(c) != 0 ||
+             std::string_view{"._-/:@[]"}.find(static_cast<char>(c)) != std::string_view::npos;
+    }));
+    const std::string canonical = image::canonical_registry(reference->registry);
+    assert(image::canonical_registry(canonical) == canonical);
   }
   return 0;
 }

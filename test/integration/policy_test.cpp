@@ -26,7 +26,8 @@ void check_refused(const Call& call, const std::string& rule) {
 
 TEST_CASE("a policy refuses by the normalised name, names its rule, and spares the runtime") {
   Rig rig{policy};
-  for (const char* image : {"miner", "library/miner:v2", "index.docker.io/library/miner"}) {
+  for (const char* image :
+       {"miner", "library/miner:v2", "registry-1.docker.io:443/library/miner"}) {
     check_refused(rig.pull(image), "no-miners");
   }
   check_refused(rig.pull("elsewhere.test/app" + digest, "prod"), "trusted-only");
@@ -45,6 +46,23 @@ TEST_CASE("without a policy the runtime judges a name that pulld cannot read") {
   const Reply verdict = failure(Code::unknown, "invalid reference format");
   rig.runtime.always(image_method("PullImage"), verdict);
   CHECK(rig.pull("Not A Name").wait() == verdict);
+}
+
+TEST_CASE("a password in an image's name reaches only the runtime and the caller") {
+  const std::string name = GENERATE("me:sesame@r.test/a", "https://me:open/sesame@r.test/a");
+  Rig rig;
+  const Reply verdict = failure(
+      Code::unknown, "failed to parse image reference \"" + name + "\": invalid reference format");
+  rig.runtime.always(image_method("PullImage"), verdict);
+  CHECK(rig.pull(name).wait() == verdict);
+  rig.pulld.wait_for_log("pull failed");
+
+  const Output own_pull = run(rig.pulld.ctl({"pull", name}));
+  for (const std::string& shown :
+       {rig.pulld.log(), run(rig.pulld.ctl({"history", "-o", "json"})).out, own_pull.err,
+        run(rig.pulld.ctl({"cancel", name})).err}) {
+    CHECK_THAT(shown, contains("[redacted]@r.test/a") && !contains("sesame"));
+  }
 }
 
 TEST_CASE("a refused caller cannot join a running pull, and is not kept waiting") {

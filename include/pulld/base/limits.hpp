@@ -15,7 +15,7 @@ inline constexpr std::size_t critical_reserve = 1'000;
 inline constexpr std::size_t waiting_request_bytes = 128 * mebibyte;
 inline constexpr std::size_t critical_reserve_bytes = 32 * mebibyte;
 
-// To pulld's socket. The kubelet opens one.
+// Open connections to pulld's socket. The kubelet opens one.
 inline constexpr std::size_t connections = 1'024;
 
 inline constexpr int message_bytes = 16 * mebibyte;
@@ -39,7 +39,7 @@ inline constexpr std::size_t manifest_layers = 4'096;
 // The sum of a manifest's layer sizes. Low enough to be added up over every waiting pull.
 inline constexpr Bytes image_bytes = 16'384 * gibibyte;
 
-// Of one config file.
+// The size and the depth of one config file.
 inline constexpr std::size_t config_bytes = mebibyte;
 inline constexpr int config_nesting = 64;
 // The memory that its tree may take once aliases are expanded.
@@ -51,7 +51,7 @@ inline constexpr std::size_t remembered_layers = 16'384;
 inline constexpr std::size_t remembered_failures = 1'024;
 inline constexpr std::size_t remembered_registries = 256;
 
-// Of one name or error in a log line, the status or the history.
+// The size of one name or error in a log line, the status or the history.
 inline constexpr std::size_t shown_text_bytes = 2 * kibibyte;
 inline constexpr std::size_t log_backlog_bytes = 2 * mebibyte;
 inline constexpr std::size_t history_pulls = 256;

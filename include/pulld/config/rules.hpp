@@ -32,7 +32,11 @@ struct Violation {
 std::optional<Violation> check_policy(const Settings& settings, std::string_view namespace_name,
                                       const std::optional<image::Reference>& reference);
 
-// Ask for each of an image's repo_tags and repo_digests: one match pins it.
+// The name under which the image's registry is limited and counted. All spellings of a registry
+// share one, unless registryLimits has a key for each.
+std::string registry_key(const Settings& settings, const image::Reference& reference);
+
+// An image is pinned if this holds for any of its repo_tags or repo_digests.
 bool is_pinned(const Settings& settings, std::string_view tag_or_digest);
 
 }  // namespace pulld::config

@@ -35,7 +35,7 @@ enum class PolicyMode { enforce, audit };
 
 using StringMap = std::map<std::string, std::string>;
 
-// Matches a caller that meets every condition given. Of a list, one entry has to match.
+// Matches a caller that meets every condition given. In a list, one entry has to match.
 struct PriorityRule {
   scheduler::Priority priority = scheduler::Priority::normal;
   std::vector<std::string> namespaces;  // Globs.

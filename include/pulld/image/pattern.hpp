@@ -19,7 +19,12 @@ struct Pattern {
   std::string tag;     // Empty: any tag or digest.
   std::string digest;  // Exact. Empty: any.
 
+  // For a rule that grants. The registry has to be spelt as in the pattern, since the runtime
+  // picks mirrors and signature policies by that spelling. In the host, only a leading `*` spans
+  // dots, and a range of addresses such as 10.0.* matches no domain.
   bool matches(const Reference& reference) const;
+  // For a rule that restricts. The registry's other spellings match too, and `*` is any text.
+  bool may_match(const Reference& reference) const;
   // The completed form, which parses to an equal pattern.
   std::string text() const;
 

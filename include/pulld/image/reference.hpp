@@ -23,9 +23,13 @@ struct Reference {
 // Empty for anything outside the grammar of distribution/reference, a bare image id included.
 std::optional<Reference> parse_reference(std::string_view text);
 
-// The one spelling of "host[:port]": lower case, and docker.io for index.docker.io. Empty if the
-// text is no host.
+// "host[:port]" as the runtime's mirrors and credentials name it: lower case, and docker.io for
+// index.docker.io. Empty if the text is no host.
 std::optional<std::string> normalise_registry(std::string_view host);
+
+// One name for all the normalised registries that lead to one server without asking DNS. It is
+// docker.io for Docker Hub's hosts, an IP address has its usual form, and port 443 is left out.
+std::string canonical_registry(std::string_view registry);
 
 bool is_digest(std::string_view text);
 

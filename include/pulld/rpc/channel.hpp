@@ -28,11 +28,11 @@ class OutgoingStream {
  public:
   virtual ~OutgoingStream() = default;
 
-  // Comes first. On false nothing was sent, and finish() says why.
+  // Call this first. On false nothing was sent, and finish() says why.
   virtual void start(std::function<void(bool started)> done) = 0;
   virtual void write(const std::string& message, std::function<void(bool written)> done) = 0;
   virtual void end_writes() = 0;
-  // Gives nothing once the server has no more to say.
+  // Gives nullopt at the end of the server's messages.
   virtual void read(std::function<void(std::optional<std::string>)> done) = 0;
   virtual void finish(std::function<void(Status)> done) = 0;
   virtual void cancel() = 0;
@@ -47,7 +47,7 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  // Later calls use a fresh connection; running ones keep theirs. Precedes the first call.
+  // Later calls use a fresh connection; running ones keep theirs. Call it before any call().
   void connect(const std::string& socket);
   // Calls back once, when the present connection is down or has been replaced.
   void when_lost(std::function<void()> lost);

@@ -25,10 +25,10 @@ class IncomingCall {
 
   // Runs if the client hangs up, or its deadline passes, before the call is finished.
   virtual void on_cancel(std::function<void()> cancelled) = 0;
-  // Gives nothing once the client has no more to say.
+  // Gives nullopt at the end of the client's messages.
   virtual void read(std::function<void(std::optional<std::string>)> done) = 0;
   virtual void write(const std::string& message, std::function<void(bool written)> done) = 0;
-  // Either ends the call. No write may be outstanding.
+  // Each of these ends the call. No write may be outstanding.
   virtual void finish(const Status& status) = 0;
   virtual void respond(const Reply& reply) = 0;
 };

@@ -13,7 +13,7 @@ class io_context;
 
 namespace pulld::server {
 
-// Serves /metrics, /healthz and /readyz on the event loop, so an answer proves that it turns.
+// Serves /metrics, /healthz and /readyz on the event loop, so an answer proves that it runs.
 class HttpServer {
  public:
   struct Pages {
@@ -28,7 +28,7 @@ class HttpServer {
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
-  // Moves to `address`; the present one changes nothing. An address that cannot be bound is logged
+  // Listens on `address`, unless it does already. An address that cannot be bound is logged
   // and retried. No address closes the port and every connection, leaving no work on the loop.
   void listen(const std::optional<config::HostPort>& address);
 

@@ -13,7 +13,7 @@ namespace pulld::server {
 class ListeningSocket {
  public:
   // Creates the folder and the socket, with mode 0600. It replaces only a socket that nobody
-  // listens on, and holds a lock on `path`.lock so that two instances cannot both find it so.
+  // listens on, and holds a lock on `path`.lock so that two instances cannot both replace it.
   static ListeningSocket create(const std::string& path);
   // Takes a socket that a service manager made, and leaves its file alone.
   static ListeningSocket inherit(Descriptor socket);

@@ -12,7 +12,7 @@
 namespace pulld::setup {
 
 inline constexpr int exit_ok = 0;
-inline constexpr int exit_failed = 1;  // For doctor: at least one problem, warnings aside.
+inline constexpr int exit_failed = 1;  // Doctor found a problem; warnings do not count.
 
 // What a running pulld says about itself.
 struct DaemonReport {
@@ -20,7 +20,7 @@ struct DaemonReport {
   bool runtime_reachable = false;
   std::string runtime_socket;
   bool progress_available = false;
-  std::optional<config::Settings> settings;  // Unset if they are beyond this version.
+  std::optional<config::Settings> settings;  // Unset if this version cannot parse them.
 };
 
 struct CommandResult {

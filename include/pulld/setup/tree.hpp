@@ -24,7 +24,7 @@ class Tree {
 
   // Absolute, and without links, "." or "..". The file need not exist.
   std::string resolve(const std::string& path) const;
-  // Where this machine has it.
+  // The file's path on the machine that runs setup.
   std::string on_disk(const std::string& path) const;
 
   Content read(const std::string& path) const;

@@ -15,7 +15,7 @@ namespace {
 // Drop-ins came in 1.28, behind an environment variable until 1.30. The program is searched and
 // not run, as in an image it may be for another architecture.
 bool takes_drop_ins(const Tree& node, const std::string& program) {
-  if (!node.exists(program)) return true;  // Yet to be installed, so a current one.
+  if (!node.exists(program)) return true;  // A kubelet that is installed later is recent.
   constexpr std::string_view help_text = "directory to specify drop-ins";
   constexpr std::string_view alpha_switch = "KUBELET_CONFIG_DROPIN_DIR_ALPHA";
   constexpr std::size_t overlap = 64;

@@ -77,17 +77,17 @@ TEST_CASE("a taken port is not fatal, and is claimed once it is free") {
   const int port = node.pulld.metrics_port();
   node.pulld.stop();
   write_file(
-      node.dir / "squatter.yaml",
+      node.dir / "port_holder.yaml",
       "apiVersion: pulld.config/v1\nkind: PulldConfiguration\nmetricsBindAddress: 127.0.0.1:" +
           std::to_string(port) + "\n");
   const Path drop_ins = node.dir.path();
-  Pulld squatter{{.runtime_socket = node.runtime.socket(), .flags = {"--config-dir", drop_ins}}};
+  Pulld port_holder{{.runtime_socket = node.runtime.socket(), .flags = {"--config-dir", drop_ins}}};
   REQUIRE(eventually([&] { return http_get(port, "/healthz").status == 200; }));
 
   node.pulld.start();
   node.pulld.wait_for_log("cannot serve metrics");
   CHECK(node.ctl({"status"}).status == 0);
-  squatter.stop();
+  port_holder.stop();
   CHECK(eventually([&] { return http_get(port, "/healthz").status == 200; }));
 }
 

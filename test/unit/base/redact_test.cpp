@@ -74,3 +74,22 @@ TEST_CASE("abridge keeps both ends and whole characters") {
   CHECK(abridge("1234567890", 9) == "123...890");
   CHECK(abridge("ééééé", 9) == "é...é");
 }
+
+TEST_CASE("a login that was typed into a name is hidden, whatever characters it has") {
+  const std::string login =
+      GENERATE("me:open-sesame", "me:open/sesame", "me:p@ss \"word\"?", "token");
+  CHECK(pulld::redact_name(login + "@r.test:5000/a:v1") == "[redacted]@r.test:5000/a:v1");
+  CHECK(pulld::login_in("https://" + login + "@r.test/a@sha256:12") == login);
+  CHECK(pulld::login_in(login + "@shared:5000") == login);
+}
+
+TEST_CASE("a name without a login is shown as it is") {
+  const std::string name = GENERATE("", "@", "r.test:5000/a:v1@sha256:12", "https://r.test/a");
+  CHECK(pulld::redact_name(name) == name);
+}
+
+TEST_CASE("a runtime's error loses the login in the name, and the part that it quotes apart") {
+  CHECK(redact(R"(bad reference "me:a\"b/Sesame:c@r.test/a": repository name (Sesame) is wrong)",
+               {.login_in_name = R"(me:a"b/Sesame:c)"}) ==
+        R"(bad reference "[redacted]@r.test/a": repository name ([redacted]) is wrong)");
+}

@@ -174,6 +174,12 @@ TEST_CASE("a problem shows no control character and no password") {
   CHECK_THAT(problems_of(pulld_file(R"("a\e[2J\nb": 1)")), contains(R"(a\x1b[2J\x0ab: unknown)"));
   CHECK(problems_of(pulld_file("registryMirrors: {a.io: {endpoints: ['https://me:pw@m.io']}}")) ==
         "a:3: registryMirrors.a.io.endpoints[0]: must not hold credentials or a query");
+  for (const char* keys :
+       {"prePullImages: ['me:se/same@a.io/app']", "pinnedImages: [me:same@a.io/*]",
+        "registryLimits: {'me:sesame@a.io': {}}"}) {
+    CHECK_THAT(problems_of(pulld_file(keys)), contains("[redacted]@a.io") && !contains("same"));
+  }
+  CHECK_THAT(problems_of(pulld_file("token: 'sesame' b")), contains("a:3") && !contains("same"));
 }
 
 TEST_CASE("rendered settings load back unchanged") {
@@ -205,7 +211,7 @@ TEST_CASE("durations are read as Go reads them") {
   CHECK(parse_duration("0.3333333333333333333333h") == 20min - 1ns);
   CHECK(parse_duration("9223372036854775807ns") == Duration::max());
   for (const char* text :
-       {"", "-", "5", "00", "s", ".s", "1d", "1H", "1 s", "1s ", "1e3s", "1s-1s",
+       {"", "-", "5", "inf", "00", "s", ".s", "1d", "1H", "1 s", "1s ", "1e3s", "1s-1s",
         "9223372036854775808ns", "2562048h", "2562047h48m", "99999999999999999999s"}) {
     CAPTURE(text);
     CHECK_FALSE(parse_duration(text));

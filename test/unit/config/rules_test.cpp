@@ -87,6 +87,71 @@ imagePolicy:
   CHECK_FALSE(check_policy({}, "web", std::nullopt));
 }
 
+TEST_CASE("another spelling of a registry gains nothing and escapes nothing") {
+  const Settings settings = settings_of(pulld_file(R"(
+priorityRules:
+  - {priority: Critical, images: ["10.0.0.*/*", "quay.io/*"]}
+  - {priority: Background, images: ["docker.io/*"]}
+pinnedImages: ["10.0.0.*/*"]
+imagePolicy:
+  - {name: denies, namespaces: [d], deny: ["docker.io/*"]}
+  - {name: allows, namespaces: [a], allow: ["docker.io/*", "10.0.0.*/*"]}
+)"));
+  for (const char* name : {"registry-1.docker.io/library/nginx", "docker.io:443/library/nginx"}) {
+    CAPTURE(name);
+    CHECK(check_policy(settings, "d", parse_reference(name)));
+    CHECK(check_policy(settings, "a", parse_reference(name)));
+    CHECK(priority_of(settings, {}, parse_reference(name)) == Priority::background);
+  }
+  CHECK(check_policy(settings, "d", parse_reference("docker.io./library/nginx")));
+
+  const bool address = GENERATE(true, false);
+  const std::string name = address ? "10.0.0.7/app:1" : "10.0.0.other.example/app:1";
+  CHECK(check_policy(settings, "a", parse_reference(name)).has_value() != address);
+  CHECK((priority_of(settings, {}, parse_reference(name)) == Priority::critical) == address);
+  CHECK(is_pinned(settings, name) == address);
+}
+
+TEST_CASE("the spellings of a registry share its limits, unless each has its own") {
+  const Settings settings = settings_of(pulld_file(R"(
+registryLimits:
+  docker.io: {registryPullQPS: 1}
+  a.example:443: {registryPullQPS: 2}
+  b.example: {registryPullQPS: 3}
+  b.example:443: {registryPullQPS: 4}
+)"));
+  const auto key = [&settings](const std::string& host) {
+    return registry_key(settings, parse_reference(host + "/app").value());
+  };
+  CHECK(key("registry-1.docker.io:443") == "docker.io");
+  CHECK(key("A.example") == "a.example:443");
+  CHECK(key("b.example") == "b.example");
+  CHECK(key("b.example:443") == "b.example:443");
+  CHECK(key("b.example:0443") == "b.example");
+  CHECK(key("docker.io:5000") == "docker.io:5000");
+  CHECK(key("[fd00:0::1]:05000") == "[fd00::1]:5000");
+}
+
+TEST_CASE("a drop-in's policy rules merge by name, and only an empty list removes them") {
+  const std::string base = pulld_file(R"(
+imagePolicy:
+  - {name: first, mode: Audit, deny: [miner], requireDigest: true}
+  - {name: second, deny: [redis]}
+)");
+  const auto merged = [&base](const std::string& policy) {
+    return settings_of(parse_texts({base, pulld_file("imagePolicy: " + policy)}));
+  };
+  CHECK(merged("[{name: third, allow: [nginx]}, {name: first, mode: null, allow: [app]},"
+               " {name: second, deny: [mysql]}]") == settings_of(pulld_file(R"(
+imagePolicy:
+  - {name: first, allow: [app], deny: [miner], requireDigest: true}
+  - {name: second, deny: [mysql]}
+  - {name: third, allow: [nginx]}
+)")));
+  CHECK(merged("\n#  - {name: third}") == settings_of(base));
+  CHECK(merged("[]").image_policy.empty());
+}
+
 TEST_CASE("an image is pinned by a tag or a digest that matches") {
   const Settings settings = settings_of(pulld_file("pinnedImages: [busybox, 'quay.io/app:1.*']"));
   CHECK(is_pinned(settings, "docker.io/library/busybox:1.37"));

@@ -87,9 +87,11 @@ TEST_CASE("a file that could be misread gives a message that names the cause") {
       {file("pinnedImages: [*.example.com/*]"), "starts with * needs quotes"},
       {file("registryBurst: *three"), "the alias *three has no complete anchor"},
       {file("logging: &loop {level: *loop}"), "the alias *loop has no complete anchor"},
-      {"```yaml\n" + file("```"), "a:1: a Markdown fence"},
-      {file("registryBurst:\u00a0 3\nregistryPullQPS: 1"), "a:3: has a no-break space"},
-      {file("// gentle\nregistryBurst: 3"), "a:3: only # starts a comment"},
+      {"```yaml\n" + file("```"), "a:1: column 1: not valid YAML or JSON: found character"},
+      {file("registryBurst:\u00a0 3\nregistryPullQPS: 1"),
+       "expected ':' while scanning a simple key that starts on line 3"},
+      {file("// gentle\nregistryBurst: 3"),
+       "expected ':' while scanning a simple key that starts on line 3"},
       {file("registryBurst: !env BURST"), "the YAML tag !env is not supported"},
       {file("registryBurst: {{ burst }}"), "a:3: a key has to be text"},
   };
@@ -174,7 +176,7 @@ metricsBindAddress: null
 maxParallelImagePulls:
 logging: {level: null}
 prePullImages: [alpine]
-imagePolicy: null
+pinnedImages: null
 registryLimits:
   docker.io: {registryBurst: 9, maxParallelImagePulls: null}
   quay.io: {registryPullQPS: 2}
@@ -185,7 +187,7 @@ registryMirrors: {"[fd00::1]:5000": null}
   expected.scheduling.max_parallel = 16;
   expected.log_level = LogLevel::info;
   expected.pre_pull_images = {"alpine"};
-  expected.image_policy.clear();
+  expected.pinned_images.clear();
   expected.scheduling.registries["docker.io"] = {.rate = {1.5, 9}};
   expected.scheduling.registries["quay.io"] = {.rate = {2, 10}};
   expected.registry_mirrors.clear();

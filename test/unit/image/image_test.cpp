@@ -21,6 +21,10 @@ bool matches(const std::string& pattern, const std::string& image) {
   return std::get<Pattern>(parse_pattern(pattern)).matches(parse_reference(image).value());
 }
 
+bool may_match(const std::string& pattern, const std::string& image) {
+  return std::get<Pattern>(parse_pattern(pattern)).may_match(parse_reference(image).value());
+}
+
 std::string layer(char digit, const std::string& size) {
   return R"({"digest":")" + digest(digit) + R"(","size":)" + size + "}";
 }
@@ -76,6 +80,8 @@ TEST_CASE("what is outside the grammar is no reference") {
                            "-a",
                            "a-",
                            "-host.io/a",
+                           "host-.io/a",
+                           "host.io./a",
                            "host.io:/a",
                            "host.io:x/a",
                            "https://quay.io/a",
@@ -141,6 +147,78 @@ TEST_CASE("no star reaches across the end of the host") {
   CHECK_FALSE(matches("*.example.com/*", "x.example.com.other.io/app"));
   CHECK(matches("team-*/app", "team-a/app"));
   CHECK_FALSE(matches("team-*/app", "team-a.other.io/app"));
+}
+
+TEST_CASE("a star in a host grants nothing to another owner") {
+  const auto [pattern, image, expected] = GENERATE(table<std::string, std::string, bool>({
+      {"10.0.0.*/*", "10.0.0.7/app", true},
+      {"10.0.0.*/*", "10.0.0.7:5000/app", true},
+      {"10.*/*", "10.1.2.3/app", true},
+      {"10.0.*.*:5000/*", "10.0.1.2:5000/app", true},
+      {"10.0.*.*:5000/*", "10.0.1.2:5001/app", false},
+      {"10.0.0.*/*", "10.0.0.other.example/app", false},
+      {"10.0.0.*/*", "10.0.0.xyz/app", false},
+      {"10.0.0.*/*", "10.0.0.7.8/app", false},
+      {"10.0.0.*/*", "10.0.0.999/app", false},
+      {"1*.0.0.1/*", "1a.0.0.1/app", false},
+      {"[fd00::*]/*", "[fd00::1:2]/app", true},
+      {"corp.example*/*", "corp.example:5000/app", true},
+      {"corp.example*/*", "corp.example.other.io/app", false},
+      {"corp.example:*/*", "corp.example:5000/app", true},
+      {"registry.*/*", "registry.other.example/app", false},
+      {"*.ecr.*.cloud.example/*", "1.dkr.ecr.eu-1.cloud.example/app", true},
+      {"*.ecr.*.cloud.example/*", "1.ecr.bucket.storage.cloud.example/app", false},
+      {"*-docker.example/*", "a.eu-docker.example/app", true},
+      {"*.example.com/*", "example.com/app", false},
+  }));
+  CAPTURE(pattern, image);
+  CHECK(matches(pattern, image) == expected);
+}
+
+TEST_CASE("another spelling of a registry is restricted like it, and granted nothing") {
+  const auto [pattern, image] = GENERATE(table<std::string, std::string>({
+      {"docker.io/*", "registry-1.docker.io/library/nginx"},
+      {"docker.io/*", "Registry.Hub.Docker.com:443/library/nginx"},
+      {"docker.io/*", "index.docker.io:443/library/nginx"},
+      {"registry-1.docker.io/nginx", "nginx"},
+      {"nginx", "DOCKER.IO/nginx"},
+      {"*/nginx", "docker.io:443/library/nginx"},
+      {"bad.example/*", "bad.example:00443/app"},
+      {"bad.example/*", "bad.example:80/app"},
+      {"bad.example:443/*", "bad.example/app"},
+      {"bad.example:5000/*", "bad.example:05000/app"},
+      {"*.bad.example/*", "a.bad.example:443/app"},
+      {"bad.*/*", "bad.co.example/app"},
+      {"10.0.0.7/*", "10.7/app"},
+      {"10.0.0.7/*", "0xA.0.0.7/app"},
+      {"10.0.0.7/*", "012.0.0.7/app"},
+      {"10.0.0.7/*", "010.000.000.007/app"},
+      {"10.0.0.*/*", "167772167:5000/app"},
+      {"10.0.0.*/*", "[::ffff:a00:7]/app"},
+      {"[fd00::1]:5000/*", "[FD00:0:0:0:0:0:0:0001]:5000/app"},
+      {"[fd00:0::1]/*", "[fd00::1]/app"},
+      {"localhost:5000/*", "127.1:5000/app"},
+      {"127.0.0.1:5000/*", "[0::1]:5000/app"},
+  }));
+  CAPTURE(pattern, image);
+  CHECK(may_match(pattern, image));
+  CHECK_FALSE(matches(pattern, image));
+}
+
+TEST_CASE("a restriction does not spread to other registries") {
+  const auto [pattern, image] = GENERATE(table<std::string, std::string>({
+      {"docker.io/*", "docker.io.example/app"},
+      {"nginx", "registry-1.docker.io/team/nginx"},
+      {"bad.example/*", "bad.example:5000/app"},
+      {"bad.example/*", "bad.example:4430/app"},
+      {"bad.example:80/*", "bad.example/app"},
+      {"*:*/*", "quay.io/app"},
+      {"*:443/*", "quay.io:5000/app"},
+      {"10.0.0.7/*", "10.0.0.70/app"},
+      {"localhost:5000/*", "127.0.0.1:5001/app"},
+  }));
+  CAPTURE(pattern, image);
+  CHECK_FALSE(may_match(pattern, image));
 }
 
 TEST_CASE("a pattern that would not do what it seems to is refused, with the fix") {

@@ -158,7 +158,7 @@ location = "m.example"
 )");
   CHECK(node.read("/etc/containers/certs.d/m.example/pulld-origin.example:8443.crt") ==
         header + "CERTIFICATE\n");
-  CHECK(setup::toml_quote("a\"\\\n") == R"("a\"\\\u000A")");
+  CHECK(setup::toml_quote("a\"\\\n\x1b") == R"("a\"\\\n\u001B")");
 }
 
 TEST_CASE("the shared download limit is offered, and lifted on request") {
