@@ -103,6 +103,9 @@ class EventSource {
     if (!context.empty()) {
       message += fmt::format(" {} that starts on line {}", context, line_of(parser_.context_mark));
     }
+    // No editor shows this cause, and libyaml often reports it on a later line.
+    if (text_.find("\u00a0") != std::string_view::npos)
+      message += "; the file has a no-break space";
     // The line itself is not quoted, as a kubelet's or a k3s file may hold a token.
     return {line, fmt::format("column {}: {}", parser_.problem_mark.column + 1, message)};
   }

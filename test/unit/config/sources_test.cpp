@@ -89,7 +89,7 @@ TEST_CASE("a file that could be misread gives a message that names the cause") {
       {file("logging: &loop {level: *loop}"), "the alias *loop has no complete anchor"},
       {"```yaml\n" + file("```"), "a:1: column 1: not valid YAML or JSON: found character"},
       {file("registryBurst:\u00a0 3\nregistryPullQPS: 1"),
-       "expected ':' while scanning a simple key that starts on line 3"},
+       "starts on line 3; the file has a no-break space"},
       {file("// gentle\nregistryBurst: 3"),
        "expected ':' while scanning a simple key that starts on line 3"},
       {file("registryBurst: !env BURST"), "the YAML tag !env is not supported"},
