@@ -69,7 +69,7 @@ pid_t spawn(const Command& command, int out, int err) {
   sigset_t none{};
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
-  for (const int number : {SIGHUP, SIGINT, SIGPIPE}) (void)::signal(number, SIG_DFL);
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE}) (void)::signal(number, SIG_DFL);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::dup2(input.get(), STDIN_FILENO);
   if (out >= 0) ::dup2(out, STDOUT_FILENO);

@@ -9,11 +9,12 @@ build=$1
 out=$2
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pulld
 
-# The test itself says what it leaves out.
+# ctest shows this status as skipped. The test itself says what it leaves out.
+skipped=77
 for tool in debootstrap dpkg-shlibdeps patchelf; do
-  command -v "$tool" >/dev/null || exit 0
+  command -v "$tool" >/dev/null || exit "$skipped"
 done
-((EUID == 0)) || exit 0
+((EUID == 0)) || exit "$skipped"
 
 # shellcheck source=/dev/null
 suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
