@@ -133,7 +133,7 @@ Metrics::Metrics()
                                  .Add({})},
       leases{gauges(registry_, "pulld_leases", "containerd leases that pulld holds.").Add({})},
       idle_lease_bytes{gauges(registry_, "pulld_idle_lease_bytes",
-                              "Disk held by partial downloads that no caller waits for.")
+                              "Disk held by the layers of pulls that no caller waits for.")
                            .Add({})},
       last_reload_successful{gauges(registry_, "pulld_config_last_reload_successful",
                                     "0 if the last reload was refused.")

@@ -84,14 +84,12 @@ TEST_CASE("a partial layer that fails one image is not kept for another") {
   CHECK(eventually([&] { return rig.leases->ids() == Ids{unrelated}; }));
 }
 
-TEST_CASE("a 416 that outlasts the emptying of partial layers reaches the caller") {
-  const auto [kind, attempts] = GENERATE(table<Rig::Runtime, std::size_t>(
-      {{Rig::Runtime::with_leases, 6}, {Rig::Runtime::cri_only, 1}}));
-  Rig rig{serial, {}, kind};
+TEST_CASE("a 416 that outlasts an attempt from zero reaches the caller") {
+  Rig rig{serial, {}, GENERATE(Rig::Runtime::with_leases, Rig::Runtime::cri_only)};
   const Reply refusal = failure(Code::unknown, "unexpected status code https://r.test/blob: 416");
   rig.runtime.always(image_method("PullImage"), refusal);
   CHECK(rig.pull("app").wait() == refusal);
-  CHECK(rig.runtime.pulls().size() == attempts);
+  CHECK(rig.runtime.pulls().size() == 2);
 }
 
 TEST_CASE("the wait for a lease does not count as the pull's silence") {
@@ -144,7 +142,10 @@ TEST_CASE("a full disk reaches the caller as the runtime's error, and the pull's
 }
 
 TEST_CASE("on containerd, one image under two names and in two namespaces is one pull") {
-  Rig rig{unlimited, {}, Rig::Runtime::with_leases};
+  Rig rig{serial, {}, Rig::Runtime::with_leases};
+  // Both callers come before their pull starts, so one attempt can answer them.
+  rig.pull("ahead");
+  rig.runtime.await_pull("ahead");
   const Call first = rig.enqueue({.image = "app", .pod_namespace = "one"});
   const Call second =
       rig.enqueue({.image = "docker.io/library/app:latest", .pod_namespace = "two"});

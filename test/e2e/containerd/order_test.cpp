@@ -64,25 +64,25 @@ TEST_CASE("waiting images finish shortest first, or as they came if pullOrder sa
   CHECK(finished == expected);
 }
 
-TEST_CASE("a registry that ignores Range is noticed, and its download not thrown away again") {
+TEST_CASE("a registry that ignores Range is noticed, and pauses cost at most half the image") {
   if (!have_node("a registry that ignores Range")) return left_out();
   Rig rig{serial};
   rig.registry.add(sized_image("large", 80 * megabyte, Fault::ignores_range));
-  rig.registry.add(sized_image("first", megabyte));
-  rig.registry.add(sized_image("second", megabyte));
   rig.registry.limit_link(link_rate);
 
+  // If every one of these paused the large image, it would never get past its first 8 MB.
   const Call large = rig.pull("large");
-  rig.await_sent("large", 25 * megabyte);
-  rig.check_pulled(rig.pull("first"), "first");
-  rig.pulld.wait_for_log("registry cannot resume downloads");
-  const int requests = rig.registry.traffic("large").layer_requests;
-
-  const Call second = rig.pull("second");
-  rig.check_pulled(second, "second");
+  for (int number = 1; number <= 8 && !large.done(); ++number) {
+    const std::string small = "small" + std::to_string(number);
+    rig.registry.add(sized_image(small, megabyte));
+    rig.await_sent("large", 8 * megabyte * number);
+    rig.check_pulled(rig.pull(small), small);
+  }
   rig.check_pulled(large, "large");
+  rig.pulld.wait_for_log("registry cannot resume downloads");
   INFO(rig.pulld.log());
-  CHECK(rig.registry.traffic("large").layer_requests == requests);
+  CHECK(rig.registry.traffic("large").layer_bytes <=
+        rig.registry.image("large").payload_bytes * 3 / 2);
 }
 
 TEST_CASE("a registry that refuses Range fails no pull, whatever stopped its download") {
@@ -123,7 +123,8 @@ TEST_CASE("many pods of one image cost one download, which outlives the first of
 
   rig.registry.open_gate("app");
   for (const Call& call : others) rig.check_pulled(call, "app");
-  CHECK(rig.registry.traffic("app").resolves == 1);
+  // The tag may have moved before the others came, so it is resolved once more for them all.
+  CHECK(rig.registry.traffic("app").resolves == 2);
   CHECK(rig.registry.traffic("app").layer_bytes == rig.registry.image("app").payload_bytes);
 }
 

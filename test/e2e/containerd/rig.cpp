@@ -40,6 +40,7 @@ void Rig::check_pulled(const Call& call, const std::string& name) {
   INFO("pulling " << name);
   const bool answered = eventually([&] { return call.done(); });
   INFO(tail(pulld.log_file()));
+  INFO((answered ? "" : run(pulld.ctl({"status"})).out));
   REQUIRE(answered);
   CHECK(wire::get(call.wait().body(), 1) == registry.image(name).id);
   CHECK(node.runtime().has_image(registry.reference(name)));
