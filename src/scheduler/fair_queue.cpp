@@ -200,7 +200,7 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
     double turn = 0;  // The node's virtual time at which fair sharing would complete it.
   };
   std::ranges::sort(pulls, {}, &Pull::id);
-  pulls.erase(std::ranges::unique(pulls).begin(), pulls.end());
+  pulls.erase(std::unique(pulls.begin(), pulls.end()), pulls.end());
   const double unsized = unsized_bytes(pulls);
   std::vector<Entry> entries;
   for (Pull* pull : pulls) {

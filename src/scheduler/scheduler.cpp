@@ -45,8 +45,9 @@ struct Scheduler::Stages {
 
 void Scheduler::Stages::judge_all(std::vector<Observation> round) {
   // A pull that waits for a layer shares the verdict on its holder.
-  std::ranges::stable_partition(
-      round, [](const Observation& seen) { return seen.pull->measured.layer_holder == PullId{}; });
+  std::stable_partition(round.begin(), round.end(), [](const Observation& seen) {
+    return seen.pull->measured.layer_holder == PullId{};
+  });
   for (const Observation& seen : round) {
     table.record(*seen.pull, judge(estimates, seen, table.find(seen.pull->measured.layer_holder)));
   }
