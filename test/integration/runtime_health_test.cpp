@@ -83,9 +83,10 @@ TEST_CASE("a question that times out does not make pulld forget that the runtime
 
   CHECK_THAT(status_json(rig), contains("1.7.0"));
   // Only on containerd do two namespaces share a pull, and only there does it have a lease.
-  const Call first = rig.enqueue({.image = "app", .pod_namespace = "one"});
-  const Call second = rig.enqueue({.image = "app", .pod_namespace = "two"});
-  CHECK_FALSE(lease_of(*rig.runtime.await_pull("app")).empty());
+  const std::string image = "app@sha256:" + std::string(64, 'a');
+  const Call first = rig.enqueue({.image = image, .pod_namespace = "one"});
+  const Call second = rig.enqueue({.image = image, .pod_namespace = "two"});
+  CHECK_FALSE(lease_of(*rig.runtime.await_pull(image)).empty());
   rig.runtime.let_pulls_succeed();
   CHECK((first.wait().ok() && second.wait().ok()));
   CHECK(rig.runtime.pulls().size() == 1);
