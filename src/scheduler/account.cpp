@@ -15,9 +15,13 @@ bool may_lose_partial_layers(const Pull& pull) {
   return pull.registry->path.resuming != Resuming::works;
 }
 
-// Each stream may have most of a step that does not show yet.
+// A stream that moves may have part of a step that does not show yet.
 Bytes bytes_at_stake(const Pull& pull) {
-  return pull.download().partial_bytes() + pull.download().streams() * step_bytes / 2;
+  Bytes sum = pull.download().partial_bytes();
+  for (const Layer& layer : pull.download().layers()) {
+    sum += layer.streams() && !pull.stalled() ? std::min(layer.remaining(), step_bytes) / 3 : 0;
+  }
+  return sum;
 }
 
 }  // namespace
@@ -37,17 +41,19 @@ bool affords_bytes(const Estimates& estimates, const Pull& pull) {
          static_cast<double>(worst) <= allowed;
 }
 
-bool is_overdue(const Estimates& estimates, const Pull& pull) {
-  return estimates.tuning().rules.account &&
-         time_left_to_lose(estimates, pull) < estimates.setup(pull) && pull.attempts.count > 0;
+bool is_owed_attempt(const Estimates& estimates, const Pull& pull) {
+  const Duration held = estimates.context().now - pull.placed_at;
+  return estimates.tuning().rules.account && (pull.stalled() || pull.awaits_first_byte()) &&
+         pull.download().partial_bytes() == 0 && held >= time_left_to_lose(estimates, pull);
 }
 
 void charge_stop(const Estimates& estimates, Pull& pull) {
   pull.account.lost_time += estimates.restart_time(pull);
-  // An attempt that fetched nothing has put nothing more at risk.
-  if (pull.download().attempt_stepped() || pull.account.bytes_at_risk == 0) {
-    pull.account.bytes_at_risk += bytes_at_stake(pull);
-  }
+  // An attempt that has shown nothing can have fetched only so much again.
+  const double carried = to_seconds(pull.download().requesting_for()) * estimates.path_rate(pull);
+  pull.account.bytes_at_risk += pull.download().attempt_stepped()
+                                    ? bytes_at_stake(pull)
+                                    : std::min(bytes_at_stake(pull), static_cast<Bytes>(carried));
 }
 
 void charge_catching_up(const Estimates& estimates, const Observation& seen) {

@@ -10,8 +10,8 @@ namespace pulld::scheduler {
 
 [[nodiscard]] bool affords_time(const Estimates& estimates, const Pull& pull);
 [[nodiscard]] bool affords_bytes(const Estimates& estimates, const Pull& pull);
-// It has lost all the time that it may, and is owed the attempt that the runtime alone would give.
-[[nodiscard]] bool is_overdue(const Estimates& estimates, const Pull& pull);
+// It was stopped before it had shown a byte, and has lost all the time that it may.
+[[nodiscard]] bool is_owed_attempt(const Estimates& estimates, const Pull& pull);
 
 // Call before the attempt is stopped.
 void charge_stop(const Estimates& estimates, Pull& pull);

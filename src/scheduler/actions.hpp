@@ -33,12 +33,17 @@ struct Move {
   Place place;
 };
 
+// The callers that joined after the attempt began get a pull of their own.
+struct Split {
+  Pull* pull;
+};
+
 struct End {
   Pull* pull;
   PullResult result;
 };
 
-using Action = std::variant<Start, Stop, Reconnect, Move, End>;
+using Action = std::variant<Start, Stop, Reconnect, Move, Split, End>;
 
 struct Wait {
   WaitReason reason = WaitReason::none;

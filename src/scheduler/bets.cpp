@@ -5,11 +5,22 @@
 #include "account.hpp"
 
 namespace pulld::scheduler {
+namespace {
+
+// It has its permits only because pulld paused an older pull, which can wait no longer.
+bool jumped_line(const Pull& pull, const Ranked& other) {
+  return other.overdue() && other.pull->id < pull.id && other.pull->measured.awaits_permit;
+}
+
+}  // namespace
 
 bool Bets::is_owed_trial(const Pull& pull) const {
   const Tuning& tuning = estimates_.tuning();
-  return tuning.rules.trial && estimates_.crawls(pull.registry->path.capacity) && !pull.stalled() &&
-         pull.verdict.blocked_by != BlockedBy::layer && pull.measured.streamed_for < tuning.trial;
+  return tuning.rules.trial &&
+         (estimates_.crawls(pull.registry->path.capacity) ||
+          estimates_.crawls(estimates_.node().link)) &&
+         !pull.stalled() && pull.verdict.blocked_by != BlockedBy::layer &&
+         pull.measured.streamed_for < tuning.trial;
 }
 
 bool Bets::can_stop(const Pull& pull) const {
@@ -20,12 +31,31 @@ bool Bets::can_stop(const Pull& pull) const {
          !is_owed_trial(pull);
 }
 
+// A new connection gets a moment to show that it has cured the stall.
+bool Bets::is_on_second_try(const Pull& pull) const {
+  return pull.stalled() && !pull.ranks_last() && !pull.download().attempt_stepped() &&
+         pull.download().silence() < estimates_.setup(pull) + estimates_.tuning().trial;
+}
+
 bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
   const Pull& pull = *running.pull;
+  const bool within_account =
+      (jumped_line(pull, for_whom) || (!running.overdue() && affords_time(estimates_, pull))) &&
+      (table_.has_spare_requests() || !estimates_.tuning().rules.account);
   // To wait for another tenant's share is fair, however long it takes.
-  const bool in_time = running.flow != for_whom.flow || affords_time(estimates_, pull);
-  return can_stop(pull) && in_time && affords_bytes(estimates_, pull) &&
-         (table_.has_spare_requests() || !estimates_.tuning().rules.account);
+  return can_stop(pull) && affords_bytes(estimates_, pull) &&
+         (running.flow != for_whom.flow || within_account);
+}
+
+bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
+  // A stop costs the pull its place in containerd's line, which only a real trickle justifies.
+  const Context& context = estimates_.context();
+  const bool suspicious =
+      estimates_.link_rate() < context.tuning.lowest_stream_cap ||
+      context.now - for_whom.verdict.blocked_since >= context.policy.slow_threshold;
+  return suspicious && is_owed_trial(for_whom) && can_stop(pull) && pull.download().streams() > 0 &&
+         (affords_bytes(estimates_, pull) ||
+          pull.download().silence() >= estimates_.tuning().risky_reconnect);
 }
 
 bool Bets::may_displace(const Pull& pull) const {
@@ -34,22 +64,23 @@ bool Bets::may_displace(const Pull& pull) const {
     return context.now - pull.placed_at >=
            doubled(context.tuning.blind_patience, pull.attempts.displacements);
   }
-  return pull.verdict.slow && can_stop(pull) && (pull.stalled() || affords_bytes(estimates_, pull));
+  return pull.verdict.slow && can_stop(pull) && !is_on_second_try(pull) &&
+         (pull.stalled() || affords_bytes(estimates_, pull));
 }
 
-bool Bets::may_take_permits_of(const Pull& pull) const {
+bool Bets::may_take_permits_of(const Pull& pull, const Ranked& for_whom) const {
   const Tuning& tuning = estimates_.tuning();
   const Download& download = pull.download();
   const bool unmeasured_silence =
       !pull.registry->path.capacity.known() && download.silence() >= tuning.silence;
   const bool idles = pull.verdict.health != Health::healthy || unmeasured_silence;
-  if (!idles || !can_stop(pull)) return false;
+  if (!idles || !can_stop(pull) || is_on_second_try(pull)) return false;
   if (download.partial_bytes() > 0) {
     return affords_bytes(estimates_, pull) || !download.attempt_stepped() ||
            download.silence() >= tuning.risky_reconnect;
   }
   // A cache may be filling, until the runtime's own time limit shows that the answer has begun.
-  return affords_time(estimates_, pull) ||
+  return affords_time(estimates_, pull) || jumped_line(pull, for_whom) ||
          download.silence() >= tuning.header_timeout + estimates_.setup(pull);
 }
 
@@ -75,30 +106,48 @@ double Bets::urgency(const Ranked& entry, const Ranked& over) const {
 
 bool Bets::worth_swapping(const Ranked& running, const Ranked& waiting) const {
   if (!running.pull->download().sized() || !running.pull->observed()) return false;
+  // Its first bytes show how long it will take.
+  if (estimates_.node().link.samples_seen() < 2 &&
+      running.pull->measured.streamed_for < estimates_.tuning().moment)
+    return false;
   const Duration cost = pause_cost(*running.pull);
   if (running.needs < 2 * cost) return false;
   if (running.flow == waiting.flow && estimates_.context().policy.order == PullOrder::arrival) {
     return false;
   }
+  if (waiting.spare < running.needs && waiting.spare < running.spare &&
+      running.flow == waiting.flow)
+    return true;
   return scaled(running.needs, urgency(waiting, running)) - waiting.needs >
          scaled(cost, estimates_.tuning().pause_margin);
 }
 
+// A wait for the first byte takes nothing from the link, and a stop would only put it off.
+bool Bets::has_begun(const Pull& pull) const {
+  const Download& download = pull.download();
+  return download.ever_stepped() || download.partial_bytes() > 0 ||
+         download.silence() >= estimates_.setup(pull) + estimates_.tuning().moment;
+}
+
 bool Bets::worth_pausing_for(const Ranked& running, std::span<const Ranked> ahead) const {
-  const Duration cost = pause_cost(*running.pull);
+  if (!has_begun(*running.pull)) return false;
+  // Each pause that had to be taken back makes the next one less likely to pay.
+  const Duration cost =
+      scaled(pause_cost(*running.pull),
+             1 + estimates_.tuning().doubt_per_attempt * (running.pull->attempts.count - 1));
   if (running.needs < cost) return false;
   Duration gain{};
   for (const Ranked& other : ahead) {
     if (!may_pause(running, other)) continue;
     gain += scaled(std::min(running.needs, other.needs), urgency(other, running));
-    if (gain > scaled(cost, estimates_.tuning().pause_margin)) return true;
+    if (gain > scaled(cost, estimates_.tuning().link_pause_margin)) return true;
   }
   return false;
 }
 
 bool Bets::worth_pausing_to_gain(const Ranked& running, Duration gain) const {
   return gain > scaled(pause_cost(*running.pull), estimates_.tuning().pause_margin) &&
-         may_pause(running, running);
+         has_begun(*running.pull) && may_pause(running, running);
 }
 
 }  // namespace pulld::scheduler

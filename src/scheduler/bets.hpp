@@ -16,9 +16,10 @@ class Bets {
   [[nodiscard]] bool is_owed_trial(const Pull& pull) const;
 
   [[nodiscard]] bool may_pause(const Ranked& running, const Ranked& for_whom) const;
+  [[nodiscard]] bool may_pause_for_trial(const Pull& pull, const Pull& for_whom) const;
   [[nodiscard]] bool may_displace(const Pull& pull) const;
   // Whether it holds permits that it does not use, and has had its time to show otherwise.
-  [[nodiscard]] bool may_take_permits_of(const Pull& pull) const;
+  [[nodiscard]] bool may_take_permits_of(const Pull& pull, const Ranked& for_whom) const;
 
   [[nodiscard]] bool worth_swapping(const Ranked& running, const Ranked& waiting) const;
   // These two include may_pause.
@@ -27,6 +28,8 @@ class Bets {
 
  private:
   [[nodiscard]] bool can_stop(const Pull& pull) const;
+  [[nodiscard]] bool is_on_second_try(const Pull& pull) const;
+  [[nodiscard]] bool has_begun(const Pull& pull) const;
   [[nodiscard]] Duration pause_cost(const Pull& pull) const;
   [[nodiscard]] double urgency(const Ranked& entry, const Ranked& over) const;
 

@@ -27,4 +27,10 @@ Bytes ByteCounter::count(const Layer& layer, Instant pull_began, Instant now) {
   return std::max<Bytes>(gained, 0);
 }
 
+bool ByteCounter::is_complete(const Layer& layer, Instant pull_began) const {
+  const auto found = layers_.find(layer.digest);
+  return found != layers_.end() && found->second.at >= pull_began &&
+         found->second.offset >= layer.size;
+}
+
 }  // namespace pulld::scheduler

@@ -14,6 +14,7 @@ class ByteCounter {
   // Returns the bytes of this layer that no call has returned before. `pull_began` tells a layer
   // that is being fetched again, after its image was removed, from one that was just counted.
   Bytes count(const Layer& layer, Instant pull_began, Instant now);
+  [[nodiscard]] bool is_complete(const Layer& layer, Instant pull_began) const;
 
  private:
   struct Counted {

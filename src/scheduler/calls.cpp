@@ -4,6 +4,15 @@
 #include <variant>
 
 namespace pulld::scheduler {
+namespace {
+
+RetryBudget::Names retry_names(const Pull& pull) {
+  const Caller& caller = pull.shown;
+  return {pull.image,
+          caller.pod_name.empty() ? "" : caller.tenant.pod_namespace + " " + caller.pod_name};
+}
+
+}  // namespace
 
 Calls::Calls(const Estimates& estimates, Table& table, std::uint64_t seed)
     : estimates_{estimates}, context_{estimates.context()}, table_{table}, random_{seed} {}
@@ -120,27 +129,35 @@ std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult
 void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
   if (result.outcome != Outcome::success) return attempt_failed(pull, result);
   table_.registry_recovered(pull);
+  pull.registry->retries.succeeded(pull.image);
   finish(pull, {});
 }
 
 void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   const Download& download = pull.download();
-  Path& path = pull.registry->path;
+  const Path& path = pull.registry->path;
   const Duration ran = context_.now - pull.placed_at;
   const Duration fruitless = pull.observed() ? std::min(ran, download.silence()) : ran;
-  const bool resumed = download.resumes() && context_.runtime.traits.can_resume;
+  const bool resumed =
+      download.may_resume(result.progress.has_value()) && context_.runtime.traits.can_resume;
   const bool may_replay = resumed && path.resuming != Resuming::works;
-  const FailedAttempt attempt{.outcome = result.outcome,
-                              .resolved = result.resolved,
-                              .resolved_before = download.sized(),
-                              .resumed = resumed,
-                              .image_size = download.total(),
-                              .gained = download.attempt_gain(),
-                              .wasted = may_replay ? download.resumed_bytes() : 0,
-                              .productive = ran - fruitless,
-                              .fruitless = fruitless,
-                              .refetch_time = estimates_.refetch_time(pull),
-                              .names = retry_names(pull)};
+  const auto could_carry = static_cast<Bytes>(to_seconds(ran - path.setup_time(context_.tuning)) *
+                                              estimates_.path_rate(pull));
+  const FailedAttempt attempt{
+      .outcome = result.outcome,
+      .resolved = result.resolved,
+      .resolved_before = download.sized(),
+      .resumed = resumed,
+      .has_partial_layers = download.partial_bytes() > 0,
+      .image_size = download.total(),
+      .gained = download.attempt_gain(),
+      .wasted = may_replay ? std::clamp<Bytes>(could_carry - download.attempt_gain(), 0,
+                                               download.resumed_bytes())
+                           : 0,
+      .productive = ran - fruitless,
+      .fruitless = fruitless,
+      .refetch_time = path.resuming == Resuming::fails ? Duration{} : estimates_.refetch_time(pull),
+      .names = retry_names(pull)};
   const auto decision = after_failure(context_, attempt, std::uniform_real_distribution{}(random_),
                                       pull.attempts.failures, pull.registry->retries);
   const Retry* retry = std::get_if<Retry>(&decision);
@@ -152,15 +169,22 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
                          .keep_bytes = give_up.keep_bytes,
                          .is_final = give_up.refused});
   }
-  if (retry->cause == RetryCause::cannot_resume && resumed) {
-    pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
-    if (std::exchange(path.resuming, Resuming::fails) != Resuming::fails) {
-      table_.emit(pull, event::RangeIgnored{});
-    }
-  }
+  pull.attempts.blames_resuming = retry->cause == RetryCause::cannot_resume && resumed;
   pull.attempts.next_from_zero = retry->from_zero;
   table_.emit(pull, event::Retrying{retry->cause, retry->at - context_.now});
   table_.back_off(pull, retry->at, retry->earliest);
+}
+
+void Calls::apply(const Split& split) {
+  Pull& pull = *split.pull;
+  std::vector<Caller*> late;
+  for (auto next = pull.callers.upper_bound(pull.attempts.callers_before);
+       next != pull.callers.end(); ++next) {
+    late.push_back(next->second);
+  }
+  for (Caller* caller : late) detach(pull, *caller);
+  table_.refresh(pull);
+  hand_over(pull, late, {}, true);
 }
 
 void Calls::apply(const End& end) {

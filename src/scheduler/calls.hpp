@@ -27,6 +27,7 @@ class Calls {
   std::optional<Instant> expire(Duration timeout, Instant since, PullResult result);
 
   void attempt_ended(Pull& pull, const AttemptResult& result);
+  void apply(const Split& split);
   void apply(const End& end);
   void shut_down();
 

@@ -1,12 +1,17 @@
 #include "capacity.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace pulld::scheduler {
 namespace {
 
 using namespace std::chrono_literals;
+
+// Streams come in whole numbers, so a wish for a little more than one must not let in another pull.
+constexpr double part_of_a_stream = 0.4;
+constexpr double most_of_them = 0.75;
 
 template <class Iterator>
 Duration total_length(Iterator first, Iterator last) {
@@ -17,6 +22,7 @@ Duration total_length(Iterator first, Iterator last) {
 }  // namespace
 
 void Capacity::add(const Tuning& tuning, const Sample& sample) {
+  if (!std::isnormal(sample.rate) || !std::isnormal(sample.streams)) return;
   const double tolerated = sample.rough ? tuning.rough_shortfall : tuning.shortfall;
   shortfalls_ = sample.rate < tolerated * expected(sample.streams) ? shortfalls_ + 1 : 0;
   samples_.push_back(sample);
@@ -55,19 +61,31 @@ void Capacity::trim_bursts() {
 
 void Capacity::summarise(const Tuning& tuning) {
   rate_ = stream_rate_ = widest_full_ = most_pulls_ = 0;
-  Duration capped_for{};
-  for (const auto& sample : samples_) {
+  for (const Sample& sample : samples_) {
     rate_ = std::max(rate_, sample.rate);
     stream_rate_ = std::max(stream_rate_, sample.rate / sample.streams);
   }
-  for (const auto& sample : samples_) {
+  const double uncapped = std::max(stream_rate_, tuning.lowest_stream_cap);
+  Duration capped_for{};
+  double full_bytes = 0;
+  double full_seconds = 0;
+  saturated_ = false;
+  most_registries_ = 0;
+  for (const Sample& sample : samples_) {
+    const double each = sample.rate / sample.streams;
     if (sample.rate >= tuning.near_capacity * rate_) {
+      full_bytes += sample.rate * to_seconds(sample.length);
+      full_seconds += to_seconds(sample.length);
       widest_full_ = std::max(widest_full_, sample.streams);
       most_pulls_ = std::max(most_pulls_, sample.pulls);
-    } else if (!sample.rough && sample.rate / sample.streams >= 0.8 * stream_rate_) {
+      most_registries_ = std::max(most_registries_, sample.registries);
+      saturated_ |=
+          each < uncapped * (sample.rough ? tuning.rough_saturation : tuning.near_capacity);
+    } else if (!sample.rough && each >= 0.8 * stream_rate_) {
       capped_for += sample.length;
     }
   }
+  usual_rate_ = full_bytes / full_seconds;
   // One short sample may be a hiccup, and a false cap would keep the window wide for a minute.
   capped_ = capped_for >= tuning.capped_after;
 }
@@ -76,13 +94,19 @@ double Capacity::expected(double streams) const {
   return std::min(rate_, streams * stream_rate_);
 }
 
+bool Capacity::may_widen(Offer offer) const {
+  const bool tried_all =
+      most_pulls_ >= most_of_them * offer.pulls || widest_full_ >= most_of_them * offer.streams;
+  return !saturated_ && (capped_ || !tried_all);
+}
+
 double Capacity::streams_wanted(const Tuning& tuning, Offer offer) const {
   const double knee = rate_ / stream_rate_;
-  const bool tried_all = most_pulls_ >= 0.75 * offer.pulls || widest_full_ >= 0.75 * offer.streams;
-  if (widest_full_ < 1.4 * knee && !tried_all) return tuning.experiment_factor * knee;
-  if (!capped_) return std::min(knee / tuning.experiment_factor, rate_ / tuning.lowest_stream_cap);
-  // A margin for wide windows, which must not round a narrow one up to a second pull.
-  return 1.1 * knee - 0.4;
+  if (may_widen(offer)) return tuning.experiment_factor * knee;
+  if (!capped_)
+    return std::min(std::max(0.1, knee / tuning.experiment_factor - part_of_a_stream),
+                    rate_ / tuning.lowest_stream_cap);
+  return 1.1 * knee - part_of_a_stream;
 }
 
 }  // namespace pulld::scheduler

@@ -22,7 +22,12 @@ class Capacity {
   [[nodiscard]] int samples_seen() const { return samples_seen_; }
   [[nodiscard]] const Sample& latest() const { return samples_.back(); }
   [[nodiscard]] double rate() const { return rate_; }
+  // The mean of the samples that came near rate().
+  [[nodiscard]] double usual_rate() const { return usual_rate_; }
   [[nodiscard]] double stream_rate() const { return stream_rate_; }
+  [[nodiscard]] int most_registries() const { return most_registries_; }
+  [[nodiscard]] bool saturated() const { return saturated_; }
+  [[nodiscard]] bool capped() const { return capped_; }
   [[nodiscard]] double expected(double streams) const;
 
   // The widest experiment that is possible now.
@@ -30,6 +35,8 @@ class Capacity {
     int pulls;
     int streams;
   };
+  // Whether more streams might carry more, and that has yet to be tried.
+  [[nodiscard]] bool may_widen(Offer offer) const;
   // Requires known().
   [[nodiscard]] double streams_wanted(const Tuning& tuning, Offer offer) const;
 
@@ -42,10 +49,13 @@ class Capacity {
   std::size_t shortfalls_ = 0;  // The newest samples that fell well short of the model.
   int samples_seen_ = 0;
   double rate_ = 0;
+  double usual_rate_ = 0;
   double stream_rate_ = 0;
-  double widest_full_ = 0;  // The most streams in a sample that reached about rate_.
-  double most_pulls_ = 0;   // Likewise.
-  bool capped_ = false;     // Fewer streams were seen to carry less.
+  double widest_full_ = 0;   // The most streams in a sample that reached about rate_.
+  double most_pulls_ = 0;    // Likewise.
+  int most_registries_ = 0;  // Likewise.
+  bool saturated_ = false;   // More streams were seen to carry less each.
+  bool capped_ = false;      // Fewer streams were seen to carry less.
 };
 
 }  // namespace pulld::scheduler

@@ -16,16 +16,16 @@ double per_second(Bytes bytes, Duration time) {
 void Download::start(Instant now, Duration round_trip, bool from_zero) {
   round_trip_ = round_trip;
   restarted_ = ever_opened_layer_;
+  from_zero_ = from_zero;
   must_resolve_ = sized_ && remaining_ == 0;
   running_ = first_inspection_ = true;
   attempt_stepped_ = false;
   attempt_gain_ = 0;
   silence_ = requesting_for_ = {};
-  inspected_at_ = now;
+  started_at_ = inspected_at_ = now;
   for (Layer& layer : layers_) {
     if (from_zero && layer.remaining() > 0) remaining_ += std::exchange(layer.offset, 0);
     layer.resumed_from = layer.offset;
-    layer.stopped_after = {};
   }
 }
 
@@ -34,18 +34,36 @@ void Download::stop(Instant now) {
   metadata_since_.reset();
   unpacking_since_.reset();
   for (Layer& layer : layers_) {
-    layer.stopped_after = layer.streams() && layer.steps == 0 ? now - layer.since : Duration{};
+    layer.cut_short = layer.streams() && layer.steps == 0
+                          ? telling({now - layer.since, layer.share})
+                          : std::nullopt;
     layer.open = layer.awaits_permit = false;
   }
+}
+
+// In a short first step, the wait for the first byte would be most of the time.
+std::optional<Step> Download::telling(Step step) const {
+  if (step.share <= Duration{} || step.took <= 4 * round_trip_ + std::chrono::milliseconds{500})
+    return std::nullopt;
+  step.share -=
+      from_seconds(to_seconds(round_trip_) * to_seconds(step.share) / to_seconds(step.took));
+  step.took -= round_trip_;
+  return step;
 }
 
 void Download::skip_to(Instant now) {
   inspected_at_ = std::max(inspected_at_, now);
 }
 
+void Download::complete(Layer& layer) {
+  remaining_ -= layer.remaining();
+  layer.offset = layer.high_water = layer.size;
+}
+
 News Download::update(InspectionTime time, const Progress& progress, Claims& claims) {
   // A late answer must not pass for a silence, so time counts only up to the question.
   News news{.elapsed = running_ ? std::max(time.asked - inspected_at_, Duration{}) : Duration{}};
+  vagueness_ = std::max(vagueness_ * 7 / 8, 2 * (time.answered - time.asked));
   if (progress.committed_blobs > committed_blobs_) {
     committed_blobs_ = progress.committed_blobs;
     news.progressed = news.active = true;
@@ -65,8 +83,14 @@ News Download::update(InspectionTime time, const Progress& progress, Claims& cla
     const LayerProgress& seen = progress.layers[i];
     const bool open =
         fetches && seen.ingesting && seen.offset < seen.size && claims.insert(seen.digest).second;
-    update_layer(time.answered, layers_[i], seen, open, news);
+    if (open && !layers_[i].open) layers_[i].share = {};
+    if (!layers_[i].awaits_permit) layers_[i].share += news.elapsed / std::max(1, time.streams);
+    update_layer(time, layers_[i], seen, open, news);
     remaining_ += layers_[i].remaining();
+  }
+  // It holds the lock on its lowest layer, whether or not it has asked for that yet.
+  if (open_layers() > 0 && unpacked_layers_ < std::ssize(layers_)) {
+    claims.insert(progress.layers[unpacked_layers_].digest);
   }
   update_unpacking(time.answered, progress, news);
   if (news.active) must_resolve_ = false;
@@ -112,8 +136,9 @@ bool Download::match_layers(const Progress& progress) {
   return sized_;
 }
 
-void Download::update_layer(Instant now, Layer& layer, const LayerProgress& seen, bool open,
+void Download::update_layer(InspectionTime time, Layer& layer, const LayerProgress& seen, bool open,
                             News& news) {
+  const Instant now = time.answered;
   const Bytes offset = std::min(seen.offset, layer.size);
   if (open && !layer.open) {
     ever_opened_layer_ = true;
@@ -132,19 +157,24 @@ void Download::update_layer(Instant now, Layer& layer, const LayerProgress& seen
     news.progressed = true;
   }
 
-  if (const Duration streamed = std::exchange(layer.stopped_after, {}); streamed > Duration{}) {
-    // In a shorter time, the wait for the first byte would be most of it.
-    if (streamed > 4 * round_trip_ + std::chrono::milliseconds{500}) {
-      layer.rate = per_second(std::max<Bytes>(gained, 0), streamed);
-      news.flushed_stream_rate = std::max(news.flushed_stream_rate.value_or(0), layer.rate);
-    }
+  if (auto step = std::exchange(layer.cut_short, {})) {
+    step->bytes = std::max<Bytes>(gained, 0);
+    if (!ever_stepped_) layer.rate = step->rate();
+    if (!news.flushed || step->rate() > news.flushed->rate()) news.flushed = step;
   }
   const bool flushed = !running_ || (first_inspection_ && restarted_) ||
                        (gained < step_bytes && offset < layer.size);
+  // Bytes that were written before the attempt could ask for any are not its own.
+  if (seen.partial && time.answered - seen.idle < started_at_ + 2 * round_trip_ && layer.steps == 0)
+    layer.resumed_from = offset;
   if (gained <= 0 || flushed) return;
   news.active = true;
-  const Instant written = offset < layer.size ? now - seen.idle : now;
-  if (ours) record_step(std::max(written, layer.since), layer, gained, news);
+  if (!ours) return;
+  // It is not known when between question and answer the runtime looked, so each step is taken to
+  // have begun early and ended late.
+  const Duration idle = offset < layer.size ? seen.idle : Duration{};
+  record_step(std::max(now - idle, layer.since), layer, gained, news);
+  layer.since = std::max(time.asked - idle, layer.since);
 }
 
 void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
@@ -158,21 +188,38 @@ void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
     news.segments.push_back({.from = layer.since + std::max(idle, Duration{}),
                              .to = at,
                              .bytes = gained,
-                             .rough = first || layer.remaining() == 0});
+                             .rough = (first || layer.remaining() == 0) &&
+                                      took < std::chrono::milliseconds{1500} + 8 * round_trip_});
   }
   layer.rate = layer.steps <= 2 ? rate : (layer.rate + rate) / 2;
-  if (first) layer.first_step_took = layer.awaits_permit ? Duration{} : took;
-  if (layer.steps == 2 && layer.remaining() > 0 && layer.first_step_took > Duration{}) {
-    const Duration waited = layer.first_step_took - from_seconds(step_bytes / rate);
-    news.first_bytes.push_back({std::max(waited, Duration{}), layer.resumed_from, rate});
+  const Step step{took, std::exchange(layer.share, {}), gained};
+  if (first && !layer.awaits_permit && layer.resumed_from == 0 && !news.first_step)
+    news.first_step = gained >= step_bytes && step.share > Duration{} && took > Duration{}
+                          ? telling(step).value_or(step)
+                          : telling(step);
+  const Step before = std::exchange(layer.last_step, layer.awaits_permit ? Step{} : step);
+  if (layer.steps == 2 && layer.remaining() > 0 && before.share > Duration{} &&
+      step.share > Duration{}) {
+    const double crowding = to_seconds(step.share) / to_seconds(took) * to_seconds(before.took) /
+                            to_seconds(before.share);
+    const Duration transfer = from_seconds(static_cast<double>(before.bytes) / rate);
+    const Duration capped = std::max(before.took - transfer, Duration{});
+    const Duration shared =
+        std::max(from_seconds(to_seconds(before.took) / crowding) - transfer, Duration{});
+    news.first_bytes.push_back({std::max(std::min(capped, shared) - vagueness_, Duration{}),
+                                std::max(capped, shared) + vagueness_, layer.resumed_from, rate});
   }
-  layer.since = at;
   layer.awaits_permit = false;
   ever_stepped_ = attempt_stepped_ = true;
 }
 
 void Download::update_unpacking(Instant now, const Progress& progress, News& news) {
   if (progress.unpacked_layers > unpacked_layers_) {
+    if (unpacking_since_ && progress.unpacked_layers <= std::ssize(layers_)) {
+      news.unpacked = {.took = now - *unpacking_since_};
+      for (int i = unpacked_layers_; i < progress.unpacked_layers; ++i)
+        news.unpacked->bytes += layers_[i].size;
+    }
     unpacked_layers_ = progress.unpacked_layers;
     unpacking_high_water_ = 0;
     unpacking_since_.reset();
@@ -191,6 +238,12 @@ void Download::update_unpacking(Instant now, const Progress& progress, News& new
   }
 }
 
+Bytes Download::missing_at_first() const {
+  Bytes sum = 0;
+  for (const Layer& layer : layers_) sum += layer.size - layer.inherited;
+  return sum;
+}
+
 Bytes Download::partial_bytes() const {
   Bytes sum = 0;
   for (const Layer& layer : layers_) sum += layer.remaining() > 0 ? layer.offset : 0;
@@ -201,6 +254,10 @@ Bytes Download::resumed_bytes() const {
   Bytes sum = 0;
   for (const Layer& layer : layers_) sum += layer.remaining() > 0 ? layer.resumed_from : 0;
   return sum;
+}
+
+bool Download::may_resume(bool just_inspected) const {
+  return resumes() || (!just_inspected && restarted_ && !from_zero_ && !attempt_stepped_);
 }
 
 bool Download::refetches() const {
@@ -216,34 +273,13 @@ int Download::streams() const {
   return static_cast<int>(std::ranges::count_if(layers_, &Layer::streams));
 }
 
-double Download::highest_possible_rate(const Layer& layer) const {
-  const double ceiling = per_second(step_bytes, inspected_at_ - layer.since);
-  return layer.steps > 0 ? std::min(layer.rate, ceiling) : ceiling;
-}
-
-double Download::highest_possible_rate() const {
-  double sum = 0;
-  for (const Layer& layer : layers_) sum += layer.streams() ? highest_possible_rate(layer) : 0;
-  return sum;
-}
-
 double Download::rate() const {
   double sum = 0;
   for (const Layer& layer : layers_) {
-    if (layer.streams()) sum += std::min(layer.rate, highest_possible_rate(layer));
+    if (layer.streams())
+      sum += std::min(layer.rate, per_second(step_bytes, inspected_at_ - layer.since));
   }
   return sum;
-}
-
-Duration Download::first_step_time() const {
-  if (!ever_opened_layer_) return requesting_for_;
-  Duration longest{};
-  for (const Layer& layer : layers_) {
-    if (!layer.streams() || layer.resumed_from > 0 || layer.steps > 1) continue;
-    longest =
-        std::max(longest, layer.steps == 0 ? inspected_at_ - layer.since : layer.first_step_took);
-  }
-  return longest;
 }
 
 Duration Download::step_time() const {

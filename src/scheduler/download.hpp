@@ -13,6 +13,15 @@
 
 namespace pulld::scheduler {
 
+// What it took one layer to get its last bytes.
+struct Step {
+  Duration took{};
+  Duration share{};
+  Bytes bytes = 0;
+
+  [[nodiscard]] double rate() const { return static_cast<double>(bytes) / to_seconds(took); }
+};
+
 struct Layer {
   std::string digest;
   Bytes size = 0;
@@ -29,8 +38,10 @@ struct Layer {
   Instant since{};  // Its last step, or when the registry was asked for it.
   int steps = 0;
   Bytes resumed_from = 0;
-  Duration first_step_took{};
-  Duration stopped_after{};  // How long it had streamed without a step when it was stopped.
+  // The time since then, divided at each moment by the number of the node's streams.
+  Duration share{};
+  Step last_step;
+  std::optional<Step> cut_short;  // Its first step, if a stop came before the end of it.
 
   [[nodiscard]] Bytes remaining() const { return size - offset; }
   [[nodiscard]] bool streams() const { return open && !awaits_permit; }
@@ -40,11 +51,14 @@ struct Layer {
 struct InspectionTime {
   Instant asked;
   Instant answered;
+  int streams = 1;  // Those that shared the link since the last inspection.
 };
 
-// How long a layer took to get going, which is known once its second step has shown its rate.
+// How long a layer took to get going, which is known once its second step has shown its rate. It
+// is a range, as the first step's rate may or may not have depended on the other streams.
 struct FirstByte {
-  Duration waited;
+  Duration least;
+  Duration most;
   Bytes resumed_from;
   double rate;
 };
@@ -55,11 +69,13 @@ struct News {
   bool progressed = false;  // Something passed its high-water mark.
   bool active = false;      // The attempt is alive. Bytes flushed by a cancel do not show that.
   bool metadata_arrived = false;
-  bool layers_changed = false;  // The manifest arrived, or the tag has moved.
+  bool layers_changed = false;   // The manifest arrived, or the tag has moved.
+  std::optional<Step> unpacked;  // The layers that were finished.
   std::vector<Segment> segments;
   std::vector<FirstByte> first_bytes;
+  std::optional<Step> first_step;  // Of some layer.
   // A cancel writes out the partial step, which gives the rate of a layer too slow to have stepped.
-  std::optional<double> flushed_stream_rate;
+  std::optional<Step> flushed;  // The fastest.
 };
 
 // The bytes of one pull across its attempts, as told by successive inspections.
@@ -74,6 +90,8 @@ class Download {
   News update(InspectionTime time, const Progress& progress, Claims& claims);
   // The inspection failed, so the time up to now tells nothing.
   void skip_to(Instant now);
+  // Another pull has fetched the layer, while this one was not inspected.
+  void complete(Layer& layer);
   // The pull waits for another, so its silence so far is not its own.
   void excuse_silence() { requesting_for_ -= std::exchange(silence_, {}); }
 
@@ -83,11 +101,15 @@ class Download {
   // Leaves out the layers that were complete before the pull began.
   [[nodiscard]] Bytes total() const { return total_; }
   [[nodiscard]] Bytes remaining() const { return remaining_; }
+  // What was missing when the pull began.
+  [[nodiscard]] Bytes missing_at_first() const;
   // The bytes in unfinished layers, which are lost if the registry cannot resume.
   [[nodiscard]] Bytes partial_bytes() const;
   // The part of them that an earlier attempt fetched.
   [[nodiscard]] Bytes resumed_bytes() const;
   [[nodiscard]] bool resumes() const { return resumed_bytes() > 0; }
+  // The same, but it allows for bytes whose origin the inspections have not shown.
+  [[nodiscard]] bool may_resume(bool just_inspected) const;
   // Whether a layer has fewer bytes than it once had.
   [[nodiscard]] bool refetches() const;
   // By how much the attempt has raised the layers' high-water marks.
@@ -101,16 +123,13 @@ class Download {
   [[nodiscard]] std::optional<Instant> fetching_metadata_since() const { return metadata_since_; }
   // How long the attempt has run, leaving out its waits for other pulls.
   [[nodiscard]] Duration requesting_for() const { return requesting_for_; }
-  // The longest that an open layer took, or has taken so far, to its first byte or step. Before any
-  // is open, the wait for the manifest.
-  [[nodiscard]] Duration first_step_time() const;
+  // By how much slow inspections may have stretched the times above.
+  [[nodiscard]] Duration vagueness() const { return vagueness_; }
   // Since the attempt's last sign of life.
   [[nodiscard]] Duration silence() const { return silence_; }
 
   // The last measured rate of each stream, lowered where its next step is overdue.
   [[nodiscard]] double rate() const;
-  // The same, but a stream that has not stepped counts for the most that it could be carrying.
-  [[nodiscard]] double highest_possible_rate() const;
   // How long a step took on the quickest open layer; zero if unknown.
   [[nodiscard]] Duration step_time() const;
 
@@ -127,11 +146,12 @@ class Download {
 
  private:
   [[nodiscard]] bool awaits_lock(const Progress& progress, const Claims& claims) const;
+  [[nodiscard]] std::optional<Step> telling(Step step) const;
   bool match_layers(const Progress& progress);
-  void update_layer(Instant now, Layer& layer, const LayerProgress& seen, bool open, News& news);
+  void update_layer(InspectionTime time, Layer& layer, const LayerProgress& seen, bool open,
+                    News& news);
   void record_step(Instant at, Layer& layer, Bytes gained, News& news);
   void update_unpacking(Instant now, const Progress& progress, News& news);
-  [[nodiscard]] double highest_possible_rate(const Layer& layer) const;
 
   std::vector<Layer> layers_;
   Bytes total_ = 0;
@@ -143,13 +163,16 @@ class Download {
   Instant inspected_at_{};
 
   bool running_ = false;
+  Instant started_at_{};
   bool restarted_ = false;
+  bool from_zero_ = false;
   bool must_resolve_ = false;  // It restarted with all its bytes, and may hang before it unpacks.
   bool first_inspection_ = false;  // It may show bytes of the attempt before.
   bool attempt_stepped_ = false;
   Bytes attempt_gain_ = 0;
   Duration silence_{};
   Duration requesting_for_{};
+  Duration vagueness_{};
   Duration round_trip_{};
   std::optional<Instant> metadata_since_;
 

@@ -11,10 +11,6 @@
 namespace pulld::scheduler {
 namespace {
 
-bool needs_no_bytes(const Pull& pull) {
-  return !pull.download().sized() && (pull.measured.present || pull.rechecks_tag);
-}
-
 Kind kind_of(const Pull& pull) {
   if (pull.ranks_last()) return Kind::stuck;
   if (pull.attempts.count > 0) return Kind::tried;
@@ -40,10 +36,12 @@ void FairQueue::update(Pull& pull) {
   }
   paused_.erase(pull.id);
   renew_tickets(pull);
-  const double unsized = unsized_bytes({});
+  const double missing = pull.download().sized() ? static_cast<double>(pull.download().remaining())
+                         : needs_no_bytes(pull)  ? 0
+                                                 : unsized_bytes({});
   for (Ticket& ticket : pull.standing.tickets) {
-    update_finish(pull, ticket);
-    const double backlog = pull.ranks_last() ? 0 : cost(pull, unsized);
+    ticket.flow->baseline.update(estimates_, pull);
+    const double backlog = pull.ranks_last() ? 0 : cost(pull, missing);
     ticket.flow->backlog += backlog - std::exchange(ticket.backlog, backlog);
   }
   if (pull.place == Place::rest) paused_.emplace(pull.id, &pull);
@@ -53,8 +51,9 @@ void FairQueue::update(Pull& pull) {
   lanes_.emplace(pull.id, lane);
   (pull.attempts.count == 0 ? untried_ : paused_).emplace(pull.id, &pull);
   for (Ticket& ticket : pull.standing.tickets) {
-    // What is assumed of untried pulls changes, and must not reorder them.
-    ticket.position = position(pull, ticket, lane.kind == Kind::untried ? 0 : unsized);
+    ticket.position = lane.kind == Kind::stuck ? to_seconds(pull.placed_at.time_since_epoch())
+                      : pull.rechecks_tag      ? 0
+                                               : 1;
     flows_.enqueue(lane, ticket, pull, ticket.backlog);
   }
 }
@@ -77,35 +76,13 @@ void FairQueue::renew_tickets(Pull& pull) {
     }
     const int above_normal = static_cast<int>(Priority::normal) - static_cast<int>(tenant.priority);
     Flow& flow = flows_.join(tenant, std::pow(tuning.priority_weight, above_normal));
-    tickets.push_back({.flow = &flow, .start = flow.clock.now()});
+    tickets.push_back({.flow = &flow});
   }
   for (const Ticket& ticket : before) {
-    // Under fair sharing a pull that is complete would still be taking its share.
-    if (ticket.finish && pull.download().remaining() > 0) {
-      ticket.flow->clock.leave(ticket.weight, ticket.finish);
-    }
+    ticket.flow->baseline.leave(tuning, pull);
     ticket.flow->backlog -= ticket.backlog;
     flows_.leave(*ticket.flow);
   }
-}
-
-// The runtime alone shares the link between streams, so a pull ends when its longest stream does.
-void FairQueue::update_finish(const Pull& pull, Ticket& ticket) const {
-  VirtualClock& clock = ticket.flow->clock;
-  if (ticket.finish && pull.ranks_last())
-    clock.leave(ticket.weight, std::exchange(ticket.finish, {}));
-  if (pull.ranks_last()) ticket.start = clock.now();
-  if (ticket.finish || pull.ranks_last() || !pull.download().sized()) return;
-  double total = 0;
-  double longest = 1;
-  for (const Layer& layer : pull.download().layers()) {
-    total += static_cast<double>(layer.size - layer.inherited);
-    longest = std::max(longest, static_cast<double>(layer.size - layer.inherited));
-  }
-  longest = std::max(longest, total / estimates_.tuning().streams_per_pull);
-  ticket.weight = std::max(1.0, total / longest);
-  ticket.finish = ticket.start + longest;
-  clock.join(ticket.weight, ticket.finish);
 }
 
 void FairQueue::charge(Pull& pull, Bytes bytes, int tokens) {
@@ -114,22 +91,48 @@ void FairQueue::charge(Pull& pull, Bytes bytes, int tokens) {
   const double before = dominant_use(standing);
   const Duration held = context.now - std::exchange(standing.charged_at, context.now);
   standing.link_used += static_cast<double>(bytes);
-  if (pull.place == Place::slot) {
-    standing.slot_used += to_seconds(held) * slot_share(context, pull) * estimates_.link_rate();
+  double share = pull.place == Place::slot ? slot_share(context, pull) : 0;
+  if (const auto permits = estimates_.node().permits.count(); permits && !pull.uses_link()) {
+    share = std::max(share, 1.0 * pull.download().streams() / *permits);
   }
+  standing.slot_used += to_seconds(held) * share * estimates_.link_rate();
   const double token = std::max(context.policy.rate.qps > 0 ? 1 / context.policy.rate.qps : 0,
                                 to_seconds(pull.registry->bucket.interval()));
   standing.tokens_used += tokens * token * estimates_.link_rate();
 
   const double used = dominant_use(standing) - before;
-  // Attempts that fetch nothing take time too, in which the runtime alone would fetch the others.
-  const bool fetches = pull.download().total() > 0 && !pull.stalled();
   const auto sharers = static_cast<double>(standing.tickets.size());
+  // Under a fixed limit, the time that attempts take to start and to unpack is the limit's doing.
+  const bool limited = !context.policy.adaptive && context.policy.max_parallel;
+  const bool fetches = pull.download().total() > 0 && !pull.stalled();
   for (const Ticket& ticket : standing.tickets) {
-    flows_.charge(*ticket.flow, used / sharers);
-    ticket.flow->clock.advance(fetches || context.policy.adaptive ? static_cast<double>(bytes)
-                                                                  : used);
+    flows_.charge(*ticket.flow, used / sharers, 2 * head_start(pull));
+    if (!limited) continue;
+    ticket.flow->baseline.advance((fetches ? static_cast<double>(bytes) : used) /
+                                  estimates_.usual_link_rate());
   }
+}
+
+// The link's time goes to the tenants by their streams.
+void FairQueue::pass_time(std::span<Pull* const> running, Duration elapsed) {
+  const Policy& policy = estimates_.context().policy;
+  if (!policy.adaptive && policy.max_parallel) return;
+  std::map<Flow*, double> streams;
+  double all = 0;
+  for (const Pull* pull : running) {
+    // A pull without streams counts for little, so that time passes if none has any.
+    const double own = pull->uses_link() ? std::max(0.01, 1.0 * pull->download().streams()) : 0.01;
+    all += own;
+    for (const Ticket& ticket : pull->standing.tickets) streams[ticket.flow] += own;
+  }
+  for (const auto& [flow, own] : streams) flow->baseline.advance(to_seconds(elapsed) * own / all);
+}
+
+// A pull that runs has a head start, or two tenants would take turns at every step.
+double FairQueue::head_start(const Pull& pull) const {
+  const Tuning& tuning = estimates_.tuning();
+  return to_seconds(tuning.quantum + scaled(estimates_.setup(pull), tuning.pause_margin)) *
+         estimates_.link_rate();
 }
 
 void FairQueue::note_stall() {
@@ -142,11 +145,12 @@ double FairQueue::unsized_bytes(std::span<Pull* const> pulls) const {
   const Tuning& tuning = context.tuning;
   const NodeModel& node = estimates_.node();
   Duration restart = tuning.assumed_setup;
+  bool permit_free = node.streams < node.permits.count().value_or(node.streams + 1);
   for (const Pull* pull : pulls) {
+    permit_free &= !pull->measured.awaits_permit;
     if (pull->running()) restart = std::max(restart, pull->registry->path.setup_time(tuning));
   }
-  const bool pauses_none =
-      context.policy.adaptive && node.streams < node.permits.count().value_or(node.streams + 1);
+  const bool pauses_none = context.policy.adaptive && permit_free;
   const double seconds = pauses_none
                              ? tuning.probe_margin_beside * to_seconds(tuning.assumed_setup)
                              : tuning.probe_margin * to_seconds(restart + tuning.cancel_time);
@@ -155,27 +159,17 @@ double FairQueue::unsized_bytes(std::span<Pull* const> pulls) const {
   return probes ? bytes : std::max(bytes, 2 * node.typical_size);
 }
 
-double FairQueue::cost(const Pull& pull, double unsized) const {
-  if (needs_no_bytes(pull)) return 0;
-  if (!pull.download().sized()) return unsized;
-  const double in_slot = to_seconds(estimates_.download_time(pull)) * estimates_.link_rate() *
-                         slot_share(estimates_.context(), pull);
-  return std::max(static_cast<double>(pull.download().remaining()), in_slot);
-}
-
-double FairQueue::position(const Pull& pull, const Ticket& ticket, double unsized) const {
+// A pull from a slow registry holds a slot for longer than its bytes hold the link.
+double FairQueue::cost(const Pull& pull, double bytes) const {
+  // To other tenants a pull of unknown size costs only the probe.
   const Tuning& tuning = estimates_.tuning();
-  const auto arrival = static_cast<double>(pull.id);
-  if (pull.ranks_last()) return to_seconds(pull.placed_at.time_since_epoch());
-  if (pull.rechecks_tag || (!pull.running() && is_overdue(estimates_, pull))) return -1 / arrival;
-  if (estimates_.context().policy.order == PullOrder::arrival) return arrival;
-
-  const double pods = tuning.rules.weigh_by_pods ? pull.pods() : 1;
-  const double shortest_first = ticket.start + cost(pull, unsized) / pods / tuning.streams_per_pull;
-  if (!ticket.finish) return shortest_first;
-  // It may overtake others, but only by as much as they can spare.
-  const double lead = to_seconds(tuning.overtaking) * estimates_.link_rate() / ticket.weight;
-  return std::clamp(shortest_first, *ticket.finish - lead, *ticket.finish);
+  if (!pull.download().sized()) {
+    bytes = std::min(bytes, tuning.probe_margin_beside * to_seconds(tuning.assumed_setup) *
+                                estimates_.link_rate());
+  }
+  const double in_slot =
+      slot_share(estimates_.context(), pull) * estimates_.link_rate() / estimates_.path_rate(pull);
+  return bytes * std::max(1.0, in_slot) / static_cast<double>(pull.standing.tickets.size());
 }
 
 Pull* FairQueue::newest_after_stall() const {
@@ -187,55 +181,53 @@ Pull* FairQueue::newest_after_stall() const {
 }
 
 std::vector<Pull*> FairQueue::shortlist() const {
-  std::vector<Pull*> pulls = flows_.shortlist(estimates_.tuning().shortlist);
+  std::vector<Pull*> pulls = flows_.shortlist(estimates_.tuning());
   if (Pull* newest = newest_after_stall()) pulls.push_back(newest);
   return pulls;
 }
 
 std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
-  struct Entry {
-    Pull* pull;
-    const Flow* flow;
-    double position;
-    double turn = 0;  // The node's virtual time at which fair sharing would complete it.
-  };
   std::ranges::sort(pulls, {}, &Pull::id);
   pulls.erase(std::unique(pulls.begin(), pulls.end()), pulls.end());
   const double unsized = unsized_bytes(pulls);
-  std::vector<Entry> entries;
+  std::map<const Flow*, std::vector<Pull*>> by_flow;
   for (Pull* pull : pulls) {
-    for (const Ticket& ticket : pull->standing.tickets) {
-      entries.push_back({pull, ticket.flow, position(*pull, ticket, unsized)});
+    for (const Ticket& ticket : pull->standing.tickets) by_flow[ticket.flow].push_back(pull);
+  }
+
+  // A stuck pull that needs nothing but a token waits only for its tenant's turn.
+  const bool has_overflow = std::ranges::count(pulls, Place::overflow, &Pull::place) <
+                            estimates_.context().policy.max_slow;
+  const auto is_harmless = [&](const Pull& pull) {
+    return has_overflow && pull.observed() && !pull.running() &&
+           (!estimates_.node().permits.count() || is_owed_attempt(estimates_, pull));
+  };
+
+  // A turn is the node's virtual time at which fair sharing would complete the pull.
+  using Turn = std::tuple<bool, double, PullId, std::size_t>;
+  std::vector<std::pair<Turn, Ranked>> turns;
+  for (const auto& [flow, own] : by_flow) {
+    double ahead = 0;
+    double turn = -VirtualClock::for_ever;
+    for (const Ranked& entry : order_within(estimates_, *flow, own, unsized)) {
+      const Pull& pull = *entry.pull;
+      ahead += cost(pull, entry.work);
+      const double discount = pull.running() && pull.download().sized() ? head_start(pull) : 0;
+      turn = std::max(turn, flow->used + (ahead - discount) / flow->weight);
+      turns.emplace_back(
+          Turn{pull.ranks_last() && !is_harmless(pull), turn, own.front()->id, turns.size()},
+          entry);
     }
   }
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
-    return std::pair{entry.pull->ranks_last(), entry.position};
-  });
-  std::map<const Flow*, double> ahead;
-  std::map<const Flow*, double> last_turn;
-  for (auto& [pull, flow, position, turn] : entries) {
-    ahead[flow] += cost(*pull, unsized) / static_cast<double>(pull->standing.tickets.size());
-    // A pull that runs has a head start, or two tenants would take turns at every step.
-    const double head_start = pull->running() && pull->download().sized()
-                                  ? estimates_.tuning().pause_margin * estimates_.link_rate() *
-                                        to_seconds(estimates_.setup(*pull))
-                                  : 0;
-    turn = flow->used + (ahead[flow] - head_start) / flow->weight;
-    turn = last_turn[flow] = std::max(turn, last_turn.try_emplace(flow, turn).first->second);
-  }
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
-    return std::pair{entry.pull->ranks_last(), entry.turn};
-  });
+  std::ranges::sort(turns,
+                    [](const auto& a, const auto& b) { return std::is_lt(a.first <=> b.first); });
 
   std::vector<Ranked> order;
   std::unordered_set<const Pull*> listed;
-  for (const Entry& entry : entries) {
-    if (!listed.insert(entry.pull).second) continue;
-    const Pull& pull = *entry.pull;
-    order.push_back({entry.pull, entry.flow,
-                     pull.download().sized()
-                         ? estimates_.download_time(pull)
-                         : from_seconds(cost(pull, unsized) / estimates_.link_rate())});
+  for (const auto& [turn, entry] : turns) {
+    if (entry.pull->standing.tickets.size() == 1 || listed.insert(entry.pull).second) {
+      order.push_back(entry);
+    }
   }
   if (Pull* newest = newest_after_stall()) move_up(*newest, order);
   return order;
@@ -245,13 +237,13 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
 void FairQueue::move_up(Pull& newest, std::vector<Ranked>& order) const {
   const auto own = std::ranges::find(order, &newest, &Ranked::pull);
   if (own == order.end()) return;
-  const bool within_share = own->flow->used <= flows_.virtual_time();
+  // A tenant with more pulls could do so again and again, and so passes only its own.
+  const bool is_only_pull = own->flow->tickets == 1;
   const auto first = std::find_if(order.begin(), own, [&](const Ranked& other) {
-    return !other.pull->running() && !is_overdue(estimates_, *other.pull) &&
-           !needs_no_bytes(*other.pull) && other.pull->priority() >= newest.priority() &&
-           (within_share || other.flow == own->flow);
+    return !other.pull->running() && !other.overdue() && !needs_no_bytes(*other.pull) &&
+           other.pull->priority() >= newest.priority() && (is_only_pull || other.flow == own->flow);
   });
-  if (within_share || std::all_of(first, own, [&](const Ranked& other) {
+  if (is_only_pull || std::all_of(first, own, [&](const Ranked& other) {
         return other.pull->running() || other.flow == own->flow;
       })) {
     std::rotate(first, own, std::next(own));

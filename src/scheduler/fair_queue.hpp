@@ -6,18 +6,13 @@
 
 #include "estimates.hpp"
 #include "flows.hpp"
+#include "order.hpp"
 #include "pull.hpp"
 
 namespace pulld::scheduler {
 
-struct Ranked {
-  Pull* pull = nullptr;
-  const Flow* flow = nullptr;  // The one in which it ranks best.
-  Duration needs{};            // Of the link. It is assumed if the size is not known.
-};
-
-// The one rule of order: pulls go in the order in which they would finish if all shared fairly,
-// first between tenants by weight, and then between one tenant's pulls.
+// Ranks the pulls. Tenants go in the order in which their next pulls would finish if all tenants
+// shared by weight, and order_within ranks each one's pulls.
 class FairQueue {
  public:
   explicit FairQueue(const Estimates& estimates) : estimates_{estimates} {}
@@ -26,8 +21,11 @@ class FairQueue {
   void update(Pull& pull);
   // Charges its tenants for its slot since the last call, and for these bytes and tokens.
   void charge(Pull& pull, Bytes bytes, int tokens);
+  // Runs the tenants' baselines on.
+  void pass_time(std::span<Pull* const> running, Duration elapsed);
   void note_stall();
 
+  [[nodiscard]] int size() const { return static_cast<int>(lanes_.size()); }
   // The waiting pulls that have a chance to go next.
   [[nodiscard]] std::vector<Pull*> shortlist() const;
   [[nodiscard]] std::vector<Ranked> rank(std::vector<Pull*> pulls) const;
@@ -36,10 +34,9 @@ class FairQueue {
 
  private:
   void renew_tickets(Pull& pull);
-  void update_finish(const Pull& pull, Ticket& ticket) const;
   [[nodiscard]] double unsized_bytes(std::span<Pull* const> pulls) const;
-  [[nodiscard]] double cost(const Pull& pull, double unsized) const;
-  [[nodiscard]] double position(const Pull& pull, const Ticket& ticket, double unsized) const;
+  [[nodiscard]] double cost(const Pull& pull, double bytes) const;
+  [[nodiscard]] double head_start(const Pull& pull) const;
   [[nodiscard]] Pull* newest_after_stall() const;
   void move_up(Pull& newest, std::vector<Ranked>& order) const;
 

@@ -25,29 +25,29 @@ void Flows::change(Flow& flow, Change change) {
 Flow& Flows::join(const Tenant& tenant, double weight) {
   Flow& flow = flows_.try_emplace(tenant, Flow{.tenant = tenant, .weight = weight}).first->second;
   if (flow.tickets++ == 0) {
-    if (idle_.erase({flow.used, tenant}) > 0) clock_.leave(weight, flow.used);
-    clock_.join(weight, std::nullopt);
-    flow.clock = {};
+    const bool was_idle = idle_.erase({flow.used, tenant}) > 0;
+    clock_.share(was_idle ? flow.used : 0, VirtualClock::for_ever, weight);
     flow.backlog = 0;
   }
-  charge(flow, 0);
+  charge(flow, 0, 0);
   return flow;
 }
 
 void Flows::leave(Flow& flow) {
   if (--flow.tickets > 0) return;
-  clock_.leave(flow.weight, std::nullopt);
-  clock_.join(flow.weight, flow.used);
+  clock_.share(flow.used, VirtualClock::for_ever, -flow.weight);
+  flow.baseline = {};
   idle_.emplace(std::pair{flow.used, flow.tenant}, &flow);
   if (idle_.size() == flows_.size()) *this = {};
 }
 
-void Flows::charge(Flow& flow, double amount) {
+void Flows::charge(Flow& flow, double amount, double margin) {
   clock_.advance(amount);
   change(flow, [&] {
     const double now = clock_.now();
     // A flow owes nothing for what no other wanted, and saves up no more than it can use.
-    const double most = std::max({now, flow.used, latest_turn_of_others()});
+    const double most = std::max(
+        {now + margin / flow.weight, flow.used, latest_turn_of_others() + margin / flow.weight});
     flow.used = std::clamp(flow.used + amount / flow.weight,
                            now - std::max(0.0, flow.backlog) / flow.weight, most);
   });
@@ -57,12 +57,10 @@ void Flows::charge(Flow& flow, double amount) {
 }
 
 double Flows::latest_turn_of_others() const {
-  double latest = 0;
+  double latest = -VirtualClock::for_ever;
   for (const auto& [lane, flows] : lanes_) {
     if (lane.kind == Kind::stuck) continue;
-    // Twice, so that a flow that has passed the other's turn stays behind it.
-    const Flow& last = *flows.rbegin()->second;
-    latest = std::max(latest, 2 * std::get<0>(flows.rbegin()->first) - last.used);
+    latest = std::max(latest, std::get<0>(flows.rbegin()->first));
   }
   return latest;
 }
@@ -82,11 +80,13 @@ void Flows::dequeue(Lane lane, const Ticket& ticket, const Pull& pull) {
   });
 }
 
-std::vector<Pull*> Flows::shortlist(int count) const {
+std::vector<Pull*> Flows::shortlist(const Tuning& tuning) const {
   std::vector<Pull*> pulls;
   for (const auto& [lane, flows] : lanes_) {
+    // Any of the paused pulls may be the shortest.
+    const int count = lane.kind == Kind::tried ? tuning.most_paused : tuning.shortlist;
     auto flow = flows.begin();
-    for (int i = 0; i < count && flow != flows.end(); ++i, ++flow) {
+    for (int i = 0; i < tuning.shortlist && flow != flows.end(); ++i, ++flow) {
       const auto& line = flow->second->lines.at(lane).pulls;
       auto entry = line.begin();
       for (int j = i; j < count && entry != line.end(); ++j, ++entry) {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "baseline.hpp"
 #include "pull.hpp"
 #include "virtual_clock.hpp"
 
@@ -32,7 +33,7 @@ struct Flow {
   double used = 0;     // Divided by the weight, as a virtual time of the node.
   double backlog = 0;  // What its pulls are known to lack.
   int tickets = 0;
-  VirtualClock clock;  // For its own pulls, which share what the flow gets.
+  Baseline baseline;
   std::map<Lane, Line> lines;
 };
 
@@ -40,17 +41,16 @@ struct Flow {
 // flows and of pulls.
 class Flows {
  public:
-  [[nodiscard]] double virtual_time() const { return clock_.now(); }
-
   Flow& join(const Tenant& tenant, double weight);
   void leave(Flow& flow);
-  void charge(Flow& flow, double amount);
+  // The flow may get ahead of the others' turns by `margin`.
+  void charge(Flow& flow, double amount, double margin);
 
   void enqueue(Lane lane, const Ticket& ticket, Pull& pull, double cost);
   void dequeue(Lane lane, const Ticket& ticket, const Pull& pull);
 
-  // From each lane, the first `count` pulls of the first `count` flows.
-  [[nodiscard]] std::vector<Pull*> shortlist(int count) const;
+  // From each lane, the first pulls of the first flows.
+  [[nodiscard]] std::vector<Pull*> shortlist(const Tuning& tuning) const;
 
  private:
   template <class Change>

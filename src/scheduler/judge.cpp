@@ -30,21 +30,29 @@ bool fetches_unseen(const Estimates& estimates, const Pull& pull, const Verdict&
          download.silence() > estimates.tuning().unseen_after + 2 * estimates.setup(pull);
 }
 
-bool lags(const Estimates& estimates, const Observation& seen, Verdict& verdict) {
-  const Pull& pull = *seen.pull;
-  const Download& download = pull.download();
+// Its share of the link would have carried several times as many bytes as it has shown.
+bool is_behind(const Estimates& estimates, const Pull& pull, const Layer& layer) {
   const Tuning& tuning = estimates.tuning();
-  // Its share shrinks as others start, which is no sign of life.
-  if (verdict.health == Health::lagging && !seen.news.active) return true;
-  const double fair = estimates.fair_stream_rate(pull);
-  if (download.highest_possible_rate() * tuning.lag_factor >= fair * download.streams()) {
+  const Step open{estimates.context().now - layer.since, layer.share,
+                  std::min(step_bytes, layer.remaining())};
+  const auto behind = [&](const Step& step, double factor) {
+    return estimates.fair_bytes(pull, step) >= factor * static_cast<double>(step.bytes);
+  };
+  return behind(open, tuning.step_overdue) || (layer.steps > 1 && layer.last_step.bytes > 0 &&
+                                               behind(layer.last_step, tuning.lag_factor));
+}
+
+bool lags(const Estimates& estimates, const Pull& pull, Verdict& verdict) {
+  const auto keeps_up = [&](const Layer& layer) {
+    return layer.streams() && !is_behind(estimates, pull, layer);
+  };
+  if (pull.download().streams() == 0 || std::ranges::any_of(pull.download().layers(), keeps_up)) {
     verdict.behind_since.reset();
     return false;
   }
-  // Its last rate may date from a smaller share, so it gets time for a few steps at the new one.
-  const Duration grace = std::max(tuning.lag_grace, time_for(3 * step_bytes, fair));
-  verdict.behind_since = verdict.behind_since.value_or(estimates.context().now);
-  return estimates.context().now - *verdict.behind_since > grace + estimates.resume_time(pull);
+  const Instant now = estimates.context().now;
+  verdict.behind_since = verdict.behind_since.value_or(now);
+  return now - *verdict.behind_since > estimates.tuning().lag_grace + estimates.resume_time(pull);
 }
 
 bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
@@ -54,7 +62,7 @@ bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
   if (download.streams() == 0) return true;
   if (estimates.fair_stream_rate(pull) > 0) return lagging;
   // With nothing to compare it with, this may just be a slow link.
-  return download.silence() >= (download.ever_stepped()
+  return download.silence() >= (download.step_time() > Duration{}
                                     ? scaled(download.step_time(), tuning.lag_factor)
                                     : tuning.unmeasured_silence);
 }
@@ -63,11 +71,11 @@ Health own_health(const Estimates& estimates, const Observation& seen, Verdict& 
   const Pull& pull = *seen.pull;
   if (fetches_unseen(estimates, pull, verdict)) return Health::unobserved;
   if (verdict.phase == Phase::unpacking) return Health::healthy;
-  const bool lagging = lags(estimates, seen, verdict);
+  const bool lagging = lags(estimates, pull, verdict);
   const bool recovers = seen.news.active && !verdict.behind_since;
-  const bool was_stalled = verdict.health == Health::stalled && verdict.stalled_itself;
-  if (was_stalled ? !recovers : looks_stalled(estimates, pull, lagging)) return Health::stalled;
-  return lagging ? Health::lagging : Health::healthy;
+  if (verdict.stalled_itself ? !recovers : looks_stalled(estimates, pull, lagging))
+    return Health::stalled;
+  return lagging || pull.awaits_first_byte() ? Health::lagging : Health::healthy;
 }
 
 // It is getting bytes a second time because it was stopped, which is no fault of its own.
@@ -89,14 +97,12 @@ bool is_slow(const Estimates& estimates, const Pull& pull, const Verdict& verdic
     return verdict.health == Health::stalled || long_since(verdict.blocked_since);
   }
   const Download& download = pull.download();
-  // A new connection gets a moment to show that it has cured the stall.
-  if (verdict.health == Health::stalled) {
-    return pull.ranks_last() ||
-           context.now - pull.placed_at >= estimates.setup(pull) + context.tuning.trial;
-  }
-  return std::max(download.silence(), download.step_time()) >= context.tuning.silence ||
-         (long_since(pull.placed_at) &&
-          download.highest_possible_rate() < context.tuning.crawl_rate);
+  if (verdict.health == Health::stalled) return true;
+  const Duration step = download.step_time();
+  return std::max(download.silence(), step) >= context.tuning.silence ||
+         (verdict.slow && step == Duration{}) ||
+         (long_since(pull.placed_at) && step > Duration{} &&
+          download.rate() < context.tuning.crawl_rate);
 }
 
 void judge_visible(const Estimates& estimates, const Observation& seen, const Pull* holder,
@@ -113,9 +119,9 @@ void judge_visible(const Estimates& estimates, const Observation& seen, const Pu
     verdict.behind_since.reset();
     if (verdict.health != Health::stalled) verdict.health = Health::healthy;
   } else if (holder != nullptr) {
-    // It fails with the holder only if it has had its own try, as its registry may be another.
     verdict.health = holder->stalled() ? Health::stalled : Health::healthy;
-    if (holder->stalled() && verdict.stalled_itself) verdict.without_progress += seen.news.elapsed;
+    verdict.waited_for_layer |= holder->stalled();
+    if (verdict.waited_for_layer) verdict.without_progress += seen.news.elapsed;
   } else {
     verdict.health = own_health(estimates, seen, verdict);
     verdict.stalled_itself = verdict.health == Health::stalled;
@@ -133,7 +139,8 @@ Verdict judge(const Estimates& estimates, const Observation& seen, const Pull* h
   Verdict verdict = pull.verdict;
   if (!pull.running()) {
     // What its stop wrote out may show that it was as fast as the link lets anything be.
-    const double rate = seen.news.flushed_stream_rate.value_or(0) * context.tuning.lag_factor;
+    const double rate =
+        seen.news.flushed ? seen.news.flushed->rate() * context.tuning.lag_factor : 0;
     if (pull.stalled() && rate > 0 && rate >= estimates.fair_stream_rate(pull)) {
       verdict.health = Health::healthy;
       verdict.stalled_itself = false;
@@ -147,7 +154,10 @@ Verdict judge(const Estimates& estimates, const Observation& seen, const Pull* h
       verdict.health = Health::unobserved;
     }
   }
-  if (seen.news.progressed) verdict.without_progress = {};
+  if (seen.news.progressed) {
+    verdict.without_progress = {};
+    verdict.waited_for_layer = false;
+  }
   verdict.slow = pull.running() && is_slow(estimates, pull, verdict);
   return verdict;
 }
@@ -158,6 +168,7 @@ Verdict judge_afresh(const Context& context, const Pull& pull) {
                                                                : Health::healthy;
   return {.health = health,
           .stalled_itself = pull.verdict.stalled_itself,
+          .waited_for_layer = pull.verdict.waited_for_layer,
           .phase_since = context.now,
           .without_progress = pull.verdict.without_progress};
 }

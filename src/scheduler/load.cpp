@@ -46,59 +46,67 @@ bool Load::link_has_room(const Pull& pull) const {
     // It would take back the permits that it was paused to free.
     if (has_newcomer_ && pull.download().sized() && !pull.running()) return false;
   } else if (!node.link.known()) {
+    // A stop is about to show the rate.
+    if (table_.awaits_flush(pull)) return false;
     // Should the link turn out to be wide, the moment lost is little to a far longer download.
     return pull.download().remaining() / estimates_.tuning().far_longer <= least_left_;
   }
-  return !estimates_.tuning().rules.limit_streams ||
-         (registry_has_room(pull) && node_has_room(pull));
+  if (!estimates_.tuning().rules.limit_streams || !node.link.known()) return true;
+  const bool mixed = streams_.size() > streams_.count(pull.registry);
+  return mixed ? has_room_in_mix(pull) : registry_has_room(pull);
+}
+
+// The widest experiment that is possible now, on one registry or on all.
+Capacity::Offer Load::offer(const Registry* registry) const {
+  constexpr int unlimited = std::numeric_limits<int>::max();
+  const auto downloading = std::ranges::count_if(table_.running(), [&](const Pull* other) {
+    return (registry == nullptr || other->registry == registry) && other->uses_link();
+  });
+  const int queued = registry == nullptr ? table_.queue().size() : registry->queued;
+  return {std::min({static_cast<int>(downloading) + queued,
+                    estimates_.context().policy.max_parallel.value_or(unlimited),
+                    registry == nullptr ? unlimited : registry->max_parallel.value_or(unlimited)}),
+          estimates_.node().permits.count().value_or(unlimited)};
 }
 
 bool Load::registry_has_room(const Pull& pull) const {
   const Registry& registry = *pull.registry;
   const Capacity& capacity = registry.path.capacity;
   const auto ahead = streams_.find(&registry);
-  if (ahead == streams_.end() || !capacity.known()) return true;
-  constexpr int unlimited = std::numeric_limits<int>::max();
-  const auto downloading = std::ranges::count_if(table_.running(), [&](const Pull* other) {
-    return other->registry == &registry && other->uses_link();
-  });
-  const int pulls = std::min({static_cast<int>(downloading) + registry.queued,
-                              estimates_.context().policy.max_parallel.value_or(unlimited),
-                              registry.max_parallel.value_or(unlimited)});
-  const Tuning& tuning = estimates_.tuning();
-  const bool link_is_slow = capacity.stream_rate() < tuning.lowest_stream_cap &&
-                            estimates_.link_rate() < tuning.lag_factor * capacity.rate();
-  const int streams = link_is_slow ? 0 : estimates_.node().permits.count().value_or(unlimited);
-  return ahead->second < capacity.streams_wanted(tuning, {pulls, streams});
+  return ahead == streams_.end() || !capacity.known() ||
+         ahead->second < capacity.streams_wanted(estimates_.tuning(), offer(&registry));
 }
 
-bool Load::node_has_room(const Pull& pull) const {
+bool Load::has_room_in_mix(const Pull& pull) const {
   const Tuning& tuning = estimates_.tuning();
-  // Until then, what looks like the link may be just the fastest registry.
-  if (estimates_.node().mixed_samples < tuning.mixed_samples) return true;
-  // A slow registry takes little from the others, and its own time is the scarce thing.
+  const Capacity& link = estimates_.node().link;
   const Path& path = pull.registry->path;
-  if (tuning.rules.slow_registry_beside && path.slower_than_link &&
-      path.capacity.rate() < tuning.slow_registry * estimates_.link_rate() &&
+  if (path.limits_itself && !registry_has_room(pull)) return false;
+  // What looks like the link may be only these registries, until one more has added nothing.
+  if (!streams_.contains(pull.registry) && link.most_registries() <= std::ssize(streams_))
+    return true;
+  // A slow registry takes little from the others, and its own time is the scarce thing.
+  const bool slow =
+      path.capacity.rate() < tuning.slow_registry * link.rate() || !path.capacity.saturated();
+  if (tuning.rules.slow_registry_beside && path.limits_itself && slow &&
       pull.priority() <= most_urgent_) {
     return true;
   }
+  // A registry that has only been seen sharing the link is taken to be as fast as any.
+  const double fast_stream = link.rate() / link.streams_wanted(tuning, offer(nullptr));
   double demand = 0;
   for (const auto& [registry, streams] : streams_) {
-    if (registry == pull.registry && streams_.size() == 1) continue;
-    // One that has only been seen sharing the link may well take more of it.
-    const bool may_take_more = !registry->path.slower_than_link && registry != pull.registry;
-    demand +=
-        registry->path.capacity.expected(streams) * (may_take_more ? tuning.experiment_factor : 1);
+    demand += registry->path.limits_itself ? registry->path.capacity.expected(streams)
+                                           : streams * fast_stream;
   }
-  return demand < tuning.link_full * estimates_.link_rate();
+  return demand < tuning.link_full * link.rate();
 }
 
 // On a fast link the cores are the narrower path, and images that unpack side by side all finish
-// last, just as downloads do. Decompressing and writing keep about two cores busy.
+// last, just as downloads do.
 Duration Load::wait_for_cores(const Pull& pull) const {
   const Context& context = estimates_.context();
-  const int at_once = std::max(1, estimates_.node().cores / 2);
+  const int at_once = estimates_.unpacks_at_once();
   if (!context.policy.adaptive || !context.tuning.rules.spare_cores || !pull.download().sized() ||
       std::ssize(unpackers_) < at_once) {
     return {};
@@ -109,11 +117,16 @@ Duration Load::wait_for_cores(const Pull& pull) const {
     const Duration left = estimates_.unpack_time(*other);
     // The rank knows only of bytes to fetch, so a long unpack may be ahead of a short one.
     const bool longer = other->priority() >= pull.priority() && per_pod(*other) > 2 * per_pod(pull);
-    if (!longer && left > estimates_.download_time(*other)) backlogs.push_back(left);
+    const double fetched_meanwhile = other->download().rate() * to_seconds(left);
+    if (!longer && static_cast<double>(other->download().remaining()) <= fetched_meanwhile) {
+      backlogs.push_back(left);
+    }
   }
   if (std::ssize(backlogs) < at_once) return {};
   std::ranges::sort(backlogs, std::greater{});
-  const Duration ready_in = estimates_.download_time(pull) + estimates_.setup(pull);
+  const Duration ready_in =
+      std::max(estimates_.download_time(pull), estimates_.time_by_streams(pull)) +
+      estimates_.setup(pull);
   return std::max(Duration{}, backlogs[at_once - 1] - ready_in);
 }
 

@@ -24,8 +24,9 @@ class Load {
 
  private:
   [[nodiscard]] int lasting_streams(const Pull& pull);
+  [[nodiscard]] Capacity::Offer offer(const Registry* registry) const;
   [[nodiscard]] bool registry_has_room(const Pull& pull) const;
-  [[nodiscard]] bool node_has_room(const Pull& pull) const;
+  [[nodiscard]] bool has_room_in_mix(const Pull& pull) const;
 
   const Estimates& estimates_;
   const Table& table_;

@@ -7,13 +7,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Duration slowest_step(const std::vector<Segment>& segments) {
-  Duration slowest{};
-  for (const auto& segment : segments) {
-    const Bytes steps = std::max<Bytes>(1, segment.bytes / step_bytes);
-    slowest = std::max(slowest, (segment.to - segment.from) / steps);
+// The time that a whole step takes at the segments' rate.
+Duration step_time(const std::vector<Segment>& segments) {
+  double seconds = 0;
+  double bytes = 0;
+  for (const Segment& segment : segments) {
+    seconds += to_seconds(segment.to - segment.from);
+    bytes += static_cast<double>(std::max(segment.bytes, step_bytes / 16));
   }
-  return slowest;
+  return from_seconds(seconds * step_bytes / bytes);
 }
 
 }  // namespace
@@ -26,7 +28,7 @@ std::optional<Sample> Meter::take(const Tuning& tuning, Instant now,
                                   std::span<const Instant> open_since) {
   if (pending_.empty()) return std::nullopt;
   // A layer that is silent for several of its peers' steps carries nothing worth waiting for.
-  const Instant given_up = now - 3 * slowest_step(pending_) - 50ms;
+  const Instant given_up = now - 3 * step_time(pending_) - 50ms;
   Instant end = now;
   for (const Instant since : open_since) {
     if (since > given_up) end = std::min(end, since);

@@ -26,7 +26,9 @@ struct Sample {
   double streams;
   Duration length;
   bool rough = false;  // It may understate the rate.
-  double pulls = 0;    // Filled in by the caller.
+  // Filled in by the caller.
+  double pulls = 0;
+  int registries = 1;
 };
 
 // Turns the steps of many layers into throughput samples. Counting bytes per poll would be off by

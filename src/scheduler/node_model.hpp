@@ -11,12 +11,13 @@ namespace pulld::scheduler {
 struct NodeModel {
   Meter meter;
   Capacity link{Capacity::OnDrop::remember};
-  int streams = 0;        // At the last inspection.
-  int mixed_samples = 0;  // Those in which several registries sent at once.
+  int streams = 0;         // At the last inspection.
+  int moving_streams = 0;  // Those of pulls that use the link.
   Permits permits;
 
   int cores = 1;
   // Their ratio is the rate of unpacking, in compressed bytes.
+  bool unpack_measured = false;
   double unpacked_bytes = 0;
   double unpack_seconds = 0;
   double typical_size = 0;

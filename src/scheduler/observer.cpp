@@ -21,7 +21,7 @@ bool holds_locks(const Pull& pull) {
 
 // The link had room to spare, or other connections got far more of it.
 bool slower_than_link(const Tuning& tuning, const Sample& own, const Capacity& link) {
-  if (!link.known()) return false;
+  if (!link.known() || link.latest().rough) return false;
   const Sample& all = link.latest();
   return all.rate < tuning.link_has_room * link.rate() ||
          2 * own.rate / own.streams < all.rate / all.streams;
@@ -47,11 +47,20 @@ std::vector<Observation> Observer::observe(InspectionTime time, std::span<const 
   std::vector<Observation> round;
   Download::Claims claims;
   const Pull* newcomer = nullptr;
+  time.streams = node_.moving_streams;
   for (const auto& [pull, progress] : reports) {
     round.push_back(look_at(*pull, time, *progress, claims));
-    if (round.back().news.metadata_arrived && pull->running()) newcomer = pull;
+    const News& news = round.back().news;
+    if (news.metadata_arrived && pull->running()) newcomer = pull;
+    if (news.flushed && news.flushed->bytes > 0 &&
+        !(pull->stalled() && pull->download().ever_stepped()))
+      learn_from_step(*pull, *news.flushed, running);
+    if (news.first_step && !node_.link.known()) learn_from_step(*pull, *news.first_step, running);
   }
-  node_.permits.learn(context_, std::exchange(last_round_, context_.now), running, newcomer);
+  // The order of requests is known only from two whole inspections in a row.
+  const bool whole = std::ranges::all_of(round, &Observation::visible);
+  const auto last = std::exchange(last_round_, whole ? std::optional{context_.now} : std::nullopt);
+  if (whole && last) node_.permits.learn(context_, *last, running, newcomer);
   find_blockers(running);
   measure_link(reports, running);
   return round;
@@ -74,8 +83,6 @@ Observation Observer::observe_end(Pull& pull, const AttemptResult& result) {
   }
   if (const auto total = static_cast<double>(pull.download().total()); total > 0) {
     const double kept = context_.tuning.memory_of_pulls;
-    node_.unpacked_bytes = kept * node_.unpacked_bytes + total;
-    node_.unpack_seconds = kept * node_.unpack_seconds + to_seconds(pull.measured.unpacked_for);
     node_.typical_size = kept * node_.typical_size + (1 - kept) * total;
   }
   return seen;
@@ -96,6 +103,10 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
 
   if (!had_opened && download.ever_opened_layer()) learn_setup(pull);
   learn_rates(pull, seen.news);
+  if (seen.first_step && pull.attempts.blames_resuming && !download.resumes()) {
+    seen.resume_failed =
+        std::exchange(pull.registry->path.resuming, Resuming::fails) != Resuming::fails;
+  }
   for (const FirstByte& first : seen.news.first_bytes) {
     seen.resume_failed |= learn_resuming(pull, first);
   }
@@ -103,15 +114,32 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
     seen.downloaded += counter_.count(layer, pull.arrived_at, context_.now);
   }
   measured.downloaded += seen.downloaded;
+  if (seen.news.flushed) measured.flushed_nothing = seen.news.flushed->bytes == 0;
   if (download.remaining() > 0) measured.present = false;  // The tag has moved.
-  if (download.streams() > 0) measured.streamed_for += seen.news.elapsed;
-  if (download.unpacking_for() > Duration{}) measured.unpacked_for += seen.news.elapsed;
+  if (download.streams() > 0 || measured.layer_holder != PullId{})
+    measured.streamed_for += seen.news.elapsed;
+  if (const auto& unpacked = seen.news.unpacked) {
+    const double kept = context_.tuning.memory_of_pulls;
+    node_.unpack_measured = true;
+    node_.unpacked_bytes = kept * node_.unpacked_bytes + static_cast<double>(unpacked->bytes);
+    node_.unpack_seconds = kept * node_.unpack_seconds + to_seconds(unpacked->took);
+  }
   return seen;
+}
+
+void Observer::note_shared_layers(Pull& paused) const {
+  Download& download = paused.measured.download;
+  for (Layer& layer : download.layers()) {
+    if (layer.remaining() > 0 && counter_.is_complete(layer, paused.arrived_at)) {
+      download.complete(layer);
+    }
+  }
 }
 
 void Observer::learn_setup(Pull& pull) const {
   if (!pull.running()) return;
   const Duration took = pull.download().requesting_for();
+  if (pull.download().vagueness() > std::max(took / 4, context_.tuning.moment)) return;
   pull.measured.setup = took;
   // A wait for a permit or a lock only ever adds to it, so the low values are the true ones.
   std::optional<Duration>& usual = pull.registry->path.setup;
@@ -124,32 +152,56 @@ void Observer::learn_rates(const Pull& pull, const News& news) {
     path.meter.add(segment);
     node_.meter.add(segment);
   }
-  if (news.flushed_stream_rate <= 2 * path.capacity.stream_rate()) return;
-  const double streams = std::max(1, path.streams);
-  const Sample sample{.rate = *news.flushed_stream_rate * streams,
-                      .streams = streams,
-                      .length = std::chrono::seconds{1},
-                      .rough = true,
-                      .pulls = streams / context_.tuning.streams_per_pull + 1};
-  path.capacity.add(context_.tuning, sample);
-  if (sample.rate > node_.link.rate()) node_.link.add(context_.tuning, sample);
+}
+
+// Until their own steps show more, the other streams are taken to be as fast as this one.
+void Observer::learn_from_step(const Pull& pull, const Step& step, std::span<Pull* const> running) {
+  Path& own = pull.registry->path;
+  if (step.rate() <= 2 * own.capacity.stream_rate()) return;
+  double pulls = pull.running() ? 0 : 1;
+  double all = pulls * std::clamp<double>(static_cast<double>(pull.download().layers().size()), 1,
+                                          context_.tuning.streams_per_pull);
+  std::map<Path*, double> streams{{&own, all}};
+  for (const Pull* other : running) {
+    streams[&other->registry->path] += other->download().streams();
+    all += other->download().streams();
+    pulls += other->download().streams() > 0 ? 1 : 0;
+  }
+  if (all == 0) return;
+  const auto add = [&](Capacity& capacity, double share) {
+    const double sharers =
+        std::max(1.0, share * std::min(all, to_seconds(step.took) / to_seconds(step.share)));
+    capacity.add(context_.tuning,
+                 {.rate = step.rate() * sharers,
+                  .streams = sharers,
+                  .length = std::chrono::seconds{1},
+                  .rough = step.took < context_.tuning.moment ||
+                           sharers < context_.tuning.near_capacity * share * all,
+                  .pulls = share * pulls * std::min(1.0, sharers / (share * all))});
+  };
+  for (const auto& [path, count] : streams) {
+    if (count == 0 || (path != &own && path->capacity.known())) continue;
+    add(path->capacity, count / all);
+  }
+  add(node_.link, 1);
 }
 
 // A registry that ignores Range sends the bytes so far again, which shows as a silence.
 bool Observer::learn_resuming(Pull& pull, const FirstByte& first) const {
   if (first.resumed_from < context_.tuning.least_telling_resume) {
-    if (first.resumed_from == 0) pull.measured.first_byte = first.waited;
+    if (first.resumed_from == 0) pull.measured.first_byte = first.least;
     return false;
   }
   const Duration replay = time_for(first.resumed_from, first.rate);
-  const Duration waited = first.waited - pull.measured.first_byte -
-                          time_for(first.resumed_from, context_.tuning.rehash_rate);
+  const Duration usual = pull.registry->path.setup_time(context_.tuning) / 2 +
+                         pull.measured.first_byte +
+                         time_for(first.resumed_from, context_.tuning.rehash_rate);
   Resuming& resuming = pull.registry->path.resuming;
-  if (waited < replay / 3) {
+  if (first.most - usual < replay / 3) {
     resuming = Resuming::works;
     pull.account.bytes_at_risk = 0;
   }
-  if (waited <= replay / 2 + context_.tuning.lag_grace) return false;
+  if (first.least - usual <= replay / 2 + context_.tuning.lag_grace) return false;
   pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
   return std::exchange(resuming, Resuming::fails) != Resuming::fails;
 }
@@ -183,32 +235,41 @@ void Observer::measure_link(std::span<const Report> reports, std::span<Pull* con
   struct Use {
     std::vector<Instant> open_since;
     int pulls = 0;
+    bool moves = false;
   };
   const Tuning& tuning = context_.tuning;
   std::map<Path*, Use> uses;
   std::vector<Instant> all;
+  node_.moving_streams = 0;
   for (const Report& report : reports) uses[&report.pull->registry->path];
   for (const Pull* pull : running) {
     Use& use = uses[&pull->registry->path];
     if (pull->download().streams() > 0) ++use.pulls;
+    use.moves |= pull->uses_link() && pull->download().attempt_stepped();
+    if (pull->uses_link()) node_.moving_streams += pull->download().streams();
     for (const Layer& layer : pull->download().layers()) {
       if (layer.streams()) use.open_since.push_back(all.emplace_back(layer.since));
     }
   }
   int moving_registries = 0;
+  int pulls = 0;
   for (const auto& [path, use] : uses) {
     path->streams = static_cast<int>(use.open_since.size());
     if (auto sample = path->meter.take(tuning, context_.now, use.open_since)) {
       sample->pulls = use.pulls * std::min(1.0, sample->streams / std::max(1, path->streams));
       path->capacity.add(tuning, *sample);
-      if (!sample->rough) path->slower_than_link = slower_than_link(tuning, *sample, node_.link);
+      if (!sample->rough && slower_than_link(tuning, *sample, node_.link))
+        path->left_room_for += sample->length;
+      path->limits_itself = path->left_room_for >= tuning.capped_after;
     }
-    if (path->streams > 0 && path->capacity.known()) ++moving_registries;
+    pulls += use.pulls;
+    if (use.moves) ++moving_registries;
   }
   node_.streams = static_cast<int>(all.size());
-  if (const auto sample = node_.meter.take(tuning, context_.now, all)) {
+  if (auto sample = node_.meter.take(tuning, context_.now, all)) {
+    sample->registries = moving_registries;
+    sample->pulls = pulls * std::min(1.0, sample->streams / std::max(1, node_.streams));
     node_.link.add(tuning, *sample);
-    if (moving_registries > 1 && node_.mixed_samples < tuning.mixed_samples) ++node_.mixed_samples;
   }
 }
 

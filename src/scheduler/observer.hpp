@@ -38,6 +38,8 @@ class Observer {
                                    std::span<Pull* const> running);
   // Takes the last look at an attempt that has ended.
   Observation observe_end(Pull& pull, const AttemptResult& result);
+  // Tells a pull that is not inspected of the layers that others have fetched for it.
+  void note_shared_layers(Pull& paused) const;
   // Works out who waits for whom. A stop passes locks and permits on, so it is due after one too.
   void find_blockers(std::span<Pull* const> running) const;
 
@@ -49,13 +51,14 @@ class Observer {
                       Download::Claims& claims);
   void learn_setup(Pull& pull) const;
   void learn_rates(const Pull& pull, const News& news);
+  void learn_from_step(const Pull& pull, const Step& step, std::span<Pull* const> running);
   bool learn_resuming(Pull& pull, const FirstByte& first) const;
   void measure_link(std::span<const Report> reports, std::span<Pull* const> running);
 
   const Context& context_;
   NodeModel node_;
   ByteCounter counter_;
-  Instant last_round_{};
+  std::optional<Instant> last_round_ = Instant{};
 };
 
 }  // namespace pulld::scheduler

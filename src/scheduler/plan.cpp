@@ -28,9 +28,11 @@ class Walk {
   std::variant<Action, Wait> admit(const Ranked& entry);
   [[nodiscard]] std::optional<Action> review(const Ranked& entry) const;
   [[nodiscard]] bool minds_link() const;
-  [[nodiscard]] bool waits_for_link(const Pull& pull) const;
+  [[nodiscard]] bool crowds_other_tenant(const Ranked& entry) const;
+  [[nodiscard]] bool waits_for_link(const Ranked& entry) const;
   [[nodiscard]] WaitReason slot_shortage(const Pull& pull) const;
   [[nodiscard]] std::optional<Action> displace(const Pull& pull, WaitReason shortage) const;
+  [[nodiscard]] bool gives_way_for_nothing(const Ranked& running, const Ranked& entry) const;
   [[nodiscard]] std::optional<Action> preempt(const Ranked& entry, WaitReason shortage) const;
   [[nodiscard]] std::optional<Action> free_permit(const Ranked& entry) const;
 
@@ -42,6 +44,7 @@ class Walk {
   Instant admissions_resume_at_;
   std::vector<Ranked> ahead_;   // Healthy pulls with bytes to fetch, running or not.
   std::vector<Ranked> behind_;  // The running pulls further down, the last ranked first.
+  double least_used_ = VirtualClock::for_ever;  // Of their tenants.
   bool cores_taken_ = false;
 };
 
@@ -61,6 +64,8 @@ Plan Walk::run(std::span<const Ranked> order) {
       plan.waits.emplace_back(&pull, Wait{WaitReason::pulls_ahead});
       if (!plan.action) plan.action = std::get<Action>(step);
     }
+    if (!pull.stalled() && pull.download().remaining() > 0)
+      least_used_ = std::min(least_used_, entry.flow->used);
     const bool gains = pull.running() ? pull.uses_link() && !pull.measured.awaits_permit
                                       : !pull.stalled() && !estimates_.node().permits.count();
     if (gains && pull.download().remaining() > 0) ahead_.push_back(entry);
@@ -73,18 +78,27 @@ bool Walk::minds_link() const {
   return context_.runtime.traits.can_resume && (context_.policy.adaptive || table_.overflow() > 0);
 }
 
-bool Walk::waits_for_link(const Pull& pull) const {
+// Under any limit, a tenant that has had clearly more of the link than another gives way to it.
+bool Walk::crowds_other_tenant(const Ranked& entry) const {
+  const double quantum = to_seconds(context_.tuning.quantum) * estimates_.link_rate();
+  return context_.runtime.traits.can_resume &&
+         entry.flow->used - least_used_ > quantum / entry.flow->weight;
+}
+
+bool Walk::waits_for_link(const Ranked& entry) const {
+  const Pull& pull = *entry.pull;
   const bool permits = estimates_.node().permits.count().has_value();
-  if (!minds_link() && !(permits && pull.download().sized())) return false;
-  if (bets_.is_owed_trial(pull) || (!context_.policy.adaptive && pull.attempts.count == 0)) {
-    return false;
-  }
+  const bool fills_limit = !context_.policy.adaptive && pull.attempts.count == 0;
+  const bool minds = (!fills_limit && (minds_link() || (permits && pull.download().sized()))) ||
+                     crowds_other_tenant(entry);
+  if (!minds || bets_.is_owed_trial(pull)) return false;
   // A stalled pull most likely takes nothing from the link, but it does take permits.
-  if (pull.stalled() && !permits) return false;
-  if (is_overdue(estimates_, pull) && !(pull.ranks_last() && pull.download().partial_bytes() > 0)) {
-    return false;
-  }
-  return !load_.link_has_room(pull);
+  if ((pull.stalled() || pull.awaits_first_byte()) && !permits) return false;
+  // Its deadline binds only its own tenant.
+  const bool overdue = entry.overdue() && std::ranges::all_of(ahead_, [&](const Ranked& other) {
+                         return other.flow == entry.flow;
+                       });
+  return !overdue && !is_owed_attempt(estimates_, pull) && !load_.link_has_room(pull);
 }
 
 WaitReason Walk::slot_shortage(const Pull& pull) const {
@@ -100,17 +114,18 @@ WaitReason Walk::slot_shortage(const Pull& pull) const {
 std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
   Pull& pull = *entry.pull;
   if (!context_.runtime.reachable) return Wait{WaitReason::runtime_away};
-  if (pull.place != Place::queue) {
-    const bool paced = pull.place == Place::backoff && pull.earliest_retry <= context_.now;
+  if (pull.place == Place::rest) return Wait{WaitReason::pulls_ahead, pull.not_before};
+  if (pull.place == Place::backoff) {
+    const bool paced = pull.earliest_retry <= context_.now;
     return Wait{paced ? WaitReason::registry_cooldown : WaitReason::retry, pull.not_before};
   }
   if (pull.attempts.count == 0 && context_.now < admissions_resume_at_) {
     return Wait{WaitReason::admissions_paused, admissions_resume_at_};
   }
-  if (waits_for_link(pull)) return Wait{WaitReason::pulls_ahead};
+  if (waits_for_link(entry)) return Wait{WaitReason::pulls_ahead};
   // Once one pull waits for the cores, so do the longer ones behind it.
   cores_taken_ |= load_.wait_for_cores(pull) > Duration{};
-  if (cores_taken_ && pull.download().sized() && !pull.stalled() && !is_overdue(estimates_, pull)) {
+  if (cores_taken_ && pull.download().sized() && !pull.stalled() && !entry.overdue()) {
     return Wait{WaitReason::cores_busy};
   }
 
@@ -152,11 +167,24 @@ std::optional<Action> Walk::displace(const Pull& pull, WaitReason shortage) cons
   return Stop{chosen, PauseReason::displaced, true};
 }
 
+// A pull that waits for a permit loses only its place in line, and its tenant has another there.
+bool Walk::gives_way_for_nothing(const Ranked& running, const Ranked& entry) const {
+  const Tenant& tenant = running.flow->tenant;
+  const auto is_sibling = [&](const Pull* other) {
+    return other != running.pull && other->shown.tenant == tenant;
+  };
+  return running.pull->measured.awaits_permit && running.flow != entry.flow &&
+         std::ranges::any_of(table_.running(), is_sibling) && bets_.may_pause(running, entry);
+}
+
 std::optional<Action> Walk::preempt(const Ranked& entry, WaitReason shortage) const {
   if (entry.pull->ranks_last()) return std::nullopt;
   for (const Ranked& other : behind_) {
     Pull& holder = *other.pull;
     if (!frees_slot_for(holder, *entry.pull, shortage)) continue;
+    if (gives_way_for_nothing(other, entry)) {
+      return Stop{&holder, PauseReason::preempted};
+    }
     // It will give up its slot in a moment, and a stop would waste its wait for a first byte.
     if (holder.download().silence() > context_.tuning.moment &&
         (holder.verdict.health != Health::healthy || !holder.download().attempt_stepped())) {
@@ -183,15 +211,18 @@ std::optional<Action> Walk::free_permit(const Ranked& entry) const {
            (other.download().open_layers() > 0 && first_request(other) <= asked_at);
   };
   for (Pull* other : table_.running()) {
-    if (other != &pull && in_the_way(*other) && bets_.may_take_permits_of(*other)) {
+    if (other != &pull && in_the_way(*other) && bets_.may_take_permits_of(*other, entry)) {
       return Stop{other, PauseReason::permits, true};
     }
+    if (other != &pull && bets_.may_pause_for_trial(*other, pull))
+      return Stop{other, PauseReason::permits};
   }
   // Permits that come free would go to those ahead of it anyway.
   if (!load_.link_has_room(pull)) return std::nullopt;
   for (const Ranked& other : behind_) {
-    if (in_the_way(*other.pull) && bets_.worth_swapping(other, entry) &&
-        bets_.may_pause(other, entry)) {
+    if (in_the_way(*other.pull) &&
+        (gives_way_for_nothing(other, entry) ||
+         (bets_.worth_swapping(other, entry) && bets_.may_pause(other, entry)))) {
       return Stop{other.pull, PauseReason::permits};
     }
   }
@@ -201,13 +232,30 @@ std::optional<Action> Walk::free_permit(const Ranked& entry) const {
 std::optional<Action> Walk::review(const Ranked& entry) const {
   Pull& pull = *entry.pull;
   const bool takes_bandwidth = pull.uses_link() && pull.download().streams() > 0;
-  if (context_.tuning.rules.pause_for_link && minds_link() && takes_bandwidth &&
-      !load_.link_has_room(pull) && bets_.worth_pausing_for(entry, ahead_)) {
+  if (context_.tuning.rules.pause_for_link && takes_bandwidth &&
+      (minds_link() || crowds_other_tenant(entry)) && !load_.link_has_room(pull) &&
+      bets_.worth_pausing_for(entry, ahead_)) {
+    // Its locks must not pass to a pull that would be paused in turn.
+    for (const Ranked& other : behind_) {
+      if (other.pull->measured.layer_holder == pull.id && bets_.may_pause(other, entry)) {
+        return Stop{other.pull, PauseReason::layer};
+      }
+    }
     return Stop{&pull, PauseReason::link_full};
   }
   if (pull.uses_link() && !pull.measured.awaits_permit &&
       bets_.worth_pausing_to_gain(entry, load_.wait_for_cores(pull))) {
     return Stop{&pull, PauseReason::cores_busy};
+  }
+  if (estimates_.node().permits.count() && !pull.ranks_last() &&
+      (pull.measured.awaits_permit || pull.verdict.health == Health::lagging)) {
+    // Who holds the permits is only inferred, so a pull that is known to be stuck goes first.
+    for (const Ranked& other : behind_) {
+      if (other.pull->ranks_last() && other.pull->download().open_layers() > 0 &&
+          bets_.may_take_permits_of(*other.pull, entry)) {
+        return Stop{other.pull, PauseReason::permits, true};
+      }
+    }
   }
   if (pull.verdict.blocked_by == BlockedBy::permit) {
     if (auto action = free_permit(entry)) return action;

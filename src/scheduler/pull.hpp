@@ -30,9 +30,9 @@ struct Measured {
   std::optional<Duration> setup;  // From its first attempt's start to its first layer request.
   Duration first_byte{};          // From a layer's request to its first byte.
   Duration streamed_for{};
-  Duration unpacked_for{};
   Bytes downloaded = 0;
-  bool present = false;  // An image of this name is on the node.
+  bool present = false;          // An image of this name is on the node.
+  bool flushed_nothing = false;  // It had asked for layers, and a stop showed no byte of them.
   bool awaits_permit = false;
   PullId layer_holder{};  // The running pull whose lock on a layer keeps this one idle.
 };
@@ -55,8 +55,9 @@ struct Verdict {
   Phase phase = Phase::resolving;
   Health health = Health::healthy;
   BlockedBy blocked_by = BlockedBy::nothing;
-  bool slow = false;            // It does not make use of a slot.
-  bool stalled_itself = false;  // Since its last progress, and not just behind another's layer.
+  bool slow = false;              // It does not make use of a slot.
+  bool stalled_itself = false;    // Since its last progress, and not just behind another's layer.
+  bool waited_for_layer = false;  // Behind a stalled pull, since its last progress.
   Instant phase_since{};
   Instant blocked_since{};
   std::optional<Instant> behind_since;  // Below its share, though perhaps by accident.
@@ -78,9 +79,11 @@ struct Attempts {
   int count = 0;
   std::uint64_t callers_before = 0;  // The last one answers callers up to this Caller::sequence.
   bool next_from_zero = false;
-  int reconnects = 0;  // Each doubles the patience for the next.
+  bool blames_resuming = false;  // It failed on resuming, and the proof is due from a fresh one.
+  int reconnects = 0;            // Each doubles the patience for the next.
   Bytes downloaded_at_reconnect = 0;
-  int displacements = 0;  // Each doubles the rest that follows.
+  int displacements = 0;    // Each doubles the rest that follows.
+  int fruitless_stops = 0;  // Reconnects and displacements since its last step.
   bool flushed_at_timeout = false;
   Failures failures;
 };
@@ -93,11 +96,8 @@ struct Flow;
 // A pull's place in the line of one tenant.
 struct Ticket {
   Flow* flow = nullptr;
-  double start = 0;              // The flow's virtual time when the pull joined it.
-  std::optional<double> finish;  // The virtual time at which fair sharing would complete it.
-  double weight = 0;             // Its share under fair sharing, in streams.
-  double backlog = 0;            // What it adds to the flow's backlog.
-  double position = 0;           // Its key in the flow's line, if it waits.
+  double backlog = 0;   // What it adds to the flow's backlog.
+  double position = 0;  // Its key in the flow's line, if it waits.
 };
 
 // Written by the fair queue.
@@ -145,15 +145,21 @@ struct Pull {
   [[nodiscard]] Priority priority() const { return shown.tenant.priority; }
   [[nodiscard]] double pods() const { return std::max(1.0, static_cast<double>(callers.size())); }
 
+  // A stop has shown that its layers had not begun, as when a cache fills before it answers.
+  [[nodiscard]] bool awaits_first_byte() const {
+    return measured.flushed_nothing && !download().attempt_stepped() &&
+           download().partial_bytes() == 0;
+  }
   // The one answer to "does it use the link?".
   [[nodiscard]] bool uses_link() const {
     return running() && verdict.health == Health::healthy && verdict.phase != Phase::unpacking &&
            verdict.blocked_by != BlockedBy::layer;
   }
-  // A stall within a layer may be one dead connection, so the pull keeps its rank for a second try.
+  // A stall within a layer may be one dead connection, and a short lag an accident, so after
+  // either the pull keeps its rank for a second try.
   [[nodiscard]] bool ranks_last() const {
     const bool second_try =
-        download().partial_bytes() > 0 && attempts.reconnects + attempts.displacements < 2;
+        attempts.fruitless_stops < 2 && (download().partial_bytes() > 0 || !verdict.stalled_itself);
     return observed() ? stalled() && !second_try : attempts.displacements > 0;
   }
 };

@@ -25,8 +25,10 @@ struct Path {
   Capacity capacity;
   std::optional<Duration> setup;  // From an attempt's start to its first layer request.
   Resuming resuming = Resuming::unknown;
-  bool slower_than_link = false;
-  int streams = 0;  // At the last inspection.
+  Instant failed_to_resume_at{};
+  Duration left_room_for{};
+  bool limits_itself = false;  // It has been seen to send less than the link would have let it.
+  int streams = 0;             // At the last inspection.
 
   [[nodiscard]] Duration setup_time(const Tuning& tuning) const {
     return setup.value_or(tuning.assumed_setup);

@@ -36,8 +36,11 @@ std::optional<GiveUp> refusal(const FailedAttempt& attempt) {
   }
 }
 
-Retry fresh_attempt(Instant at, Failures& failures) {
-  ++failures.fresh_attempts;
+// A layer is not emptied while another pull asks for it, so two that fail in turn must get out of
+// step.
+Retry fresh_attempt(const Context& context, double jitter, Failures& failures) {
+  const Instant at =
+      context.now + scaled(context.tuning.first_retry, jitter * failures.fresh_attempts++);
   return {.cause = RetryCause::cannot_resume, .at = at, .earliest = at, .from_zero = true};
 }
 
@@ -59,8 +62,9 @@ Decision after_passing_error(const Context& context, const FailedAttempt& attemp
                              double jitter, Failures& failures, RetryBudget& budget) {
   const Tuning& tuning = context.tuning;
   const auto size = static_cast<double>(attempt.image_size);
-  const bool headway = attempt.gained > 0 && (attempt.productive >= tuning.retry_window ||
-                                              attempt.gained >= Bytes(tuning.headway * size));
+  const bool headway =
+      attempt.gained > attempt.wasted &&
+      (attempt.productive >= tuning.retry_window || attempt.gained >= Bytes(tuning.headway * size));
   if (headway || !failures.since) {
     failures.since = context.now;
     failures.retries = 0;
@@ -73,24 +77,26 @@ Decision after_passing_error(const Context& context, const FailedAttempt& attemp
   const Instant last_start = *failures.since + tuning.retry_window - attempt.fruitless;
   if (context.now >= last_start || failures.wasted > Bytes(tuning.bytes_share * size) ||
       budget.fault_lasts(context.now, attempt.names)) {
-    if (owes_fresh) return fresh_attempt(context.now, failures);
+    if (owes_fresh) return fresh_attempt(context, jitter, failures);
     // One slow failure, such as a time-out, says little about the next pull.
     budget.gave_up(context, attempt.names, whole_registry && failures.retries > 0);
-    return GiveUp{.keep_bytes = true};
+    // The next pull could not resume these bytes either.
+    return GiveUp{.keep_bytes = failures.fresh_attempts == 0};
   }
 
-  const Duration delay = back_off(tuning, failures.retries++);
+  // The bytes are given up once waiting would cost as much as fetching them again.
+  const Duration delay = back_off(tuning, failures.retries);
+  if (owes_fresh && !headway && context.now + delay - *failures.since >= attempt.refetch_time) {
+    return fresh_attempt(context, jitter, failures);
+  }
+  ++failures.retries;
   Instant at = context.now + delay;
   if (whole_registry) at = std::max(at, budget.reserve(context));
   at = std::min(at + scaled(delay, jitter * tuning.retry_jitter), last_start);
-  // The bytes are given up once waiting has cost as much as fetching them again.
-  if (owes_fresh && (at == last_start || context.now - *failures.since >= attempt.refetch_time)) {
-    return fresh_attempt(at, failures);
-  }
   return Retry{.cause = attempt.outcome == Outcome::throttled ? RetryCause::throttled
                                                               : RetryCause::transient,
                .at = at,
-               .earliest = context.now + delay};
+               .earliest = std::min(at, context.now + delay)};
 }
 
 }  // namespace
@@ -107,10 +113,9 @@ Instant RetryBudget::reserve(const Context& context) {
   return turn;
 }
 
-void RetryBudget::recovered(const Names& names) {
+void RetryBudget::recovered() {
   turns_ = 0;
   last_turn_ = down_until_ = {};
-  given_up_until_.erase(names[0]);
 }
 
 void RetryBudget::gave_up(const Context& context, const Names& names, bool whole_registry) {
@@ -143,9 +148,14 @@ Decision after_failure(const Context& context, const FailedAttempt& attempt, dou
   if (const auto refused = refusal(attempt)) return *refused;
 
   // The runtime alone would not have resumed, so this error may be pulld's doing.
-  const bool owes_fresh = attempt.resolved && attempt.resumed && !failures.fresh_attempt_failed &&
+  const bool resumed =
+      attempt.resumed || (attempt.outcome == Outcome::bad_range &&
+                          context.runtime.traits.can_resume && attempt.has_partial_layers);
+  if (attempt.fruitless > tuning.retry_window) failures.fresh_failure.reset();
+  const bool owes_fresh = attempt.resolved && resumed &&
+                          failures.fresh_failure != attempt.outcome &&
                           failures.fresh_attempts < tuning.most_fresh_attempts;
-  if (attempt.resolved && !attempt.resumed) failures.fresh_attempt_failed = true;
+  if (attempt.resolved && !resumed) failures.fresh_failure = attempt.outcome;
 
   const bool bad_content = attempt.outcome == Outcome::corrupt ||
                            attempt.outcome == Outcome::bad_range ||
@@ -154,7 +164,7 @@ Decision after_failure(const Context& context, const FailedAttempt& attempt, dou
     return after_passing_error(context, attempt, owes_fresh, jitter, failures, budget);
   }
   if (owes_fresh && attempt.outcome != Outcome::corrupt) {
-    return fresh_attempt(context.now, failures);
+    return fresh_attempt(context, jitter, failures);
   }
   return after_bad_content(context, attempt, failures, budget);
 }

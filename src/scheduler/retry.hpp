@@ -22,7 +22,8 @@ class RetryBudget {
   // Takes the next turn in the series.
   Instant reserve(const Context& context);
   // A new attempt has got bytes, or has succeeded.
-  void recovered(const Names& names);
+  void recovered();
+  void succeeded(const std::string& image) { given_up_until_.erase(image); }
   // `whole_registry` is false if the error may concern the one image alone.
   void gave_up(const Context& context, const Names& names, bool whole_registry);
   [[nodiscard]] bool fault_lasts(Instant now, const Names& names) const;
@@ -36,16 +37,16 @@ class RetryBudget {
 
 // One pull's failed attempts.
 struct Failures {
-  std::optional<Instant> since;       // The start of its retry window.
-  int retries = 0;                    // In that window.
-  Bytes wasted = 0;                   // Likewise.
-  bool fresh_attempt_failed = false;  // Since pulld last interrupted the pull.
-  int fresh_attempts = 0;             // Likewise.
+  std::optional<Instant> since;          // The start of its retry window.
+  int retries = 0;                       // In that window.
+  Bytes wasted = 0;                      // Likewise.
+  std::optional<Outcome> fresh_failure;  // Since pulld last interrupted the pull.
+  int fresh_attempts = 0;                // Likewise.
   bool had_second_chance = false;
   int runtime_losses = 0;
 
   void interrupted() {
-    fresh_attempt_failed = false;
+    fresh_failure.reset();
     fresh_attempts = 0;
   }
 };
@@ -55,6 +56,7 @@ struct FailedAttempt {
   bool resolved = false;         // It got past the manifest.
   bool resolved_before = false;  // An earlier attempt did.
   bool resumed = false;          // It asked for the rest of a partial layer.
+  bool has_partial_layers = false;
   Bytes image_size = 0;
   Bytes gained = 0;
   Bytes wasted = 0;         // What a registry that ignores Range may have sent again.

@@ -40,6 +40,8 @@ struct Scheduler::Stages {
   Instant runtime_left_at{};
   std::optional<Instant> inspecting_since;
   Instant inspected_at{};
+  Instant busy_since{};  // Some pull has run ever since.
+  bool was_idle = true;
   std::optional<Instant> wakeup;
 };
 
@@ -55,6 +57,7 @@ void Scheduler::Stages::judge_all(std::vector<Observation> round) {
 
 std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
   std::vector<Pull*> candidates = table.queue().shortlist();
+  for (Pull* pull : candidates) observer.note_shared_layers(*pull);
   if (thorough) {
     const StallPlan stalls = plan_for_stalls(estimates, table);
     if (stalls.action) return stalls.action;
@@ -75,6 +78,7 @@ std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
 
 void Scheduler::Stages::apply(const Action& action) {
   std::visit(Overloaded{[this](const End& end) { calls.apply(end); },
+                        [this](const Split& split) { calls.apply(split); },
                         [this](const auto& other) { table.apply(other); }},
              action);
   if (std::holds_alternative<Start>(action) || std::holds_alternative<Move>(action)) return;
@@ -92,7 +96,6 @@ void Scheduler::Stages::request_inspection() {
   if (inspecting_since || (running.empty() && !table.awaits_flush())) return;
   const Tuning& tuning = context.tuning;
   const bool shows_progress = context.runtime.traits.shows_progress;
-  const Instant busy_since = running.empty() ? Instant{} : running.front()->placed_at;
   const Instant last = std::max(inspected_at, busy_since);
   Duration interval = std::max(shows_progress ? tuning.inspect_busy : tuning.inspect_pressure,
                                tuning.inspect_per_pull * std::ssize(running));
@@ -106,7 +109,7 @@ void Scheduler::Stages::request_inspection() {
   }
   if (context.now < last + interval) return wake_at(last + interval);
 
-  Inspect inspect{table.take_flushed()};
+  Inspect inspect{table.flushed()};
   std::vector<PullId> first;
   for (const Pull* pull : running) first.push_back(pull->id);
   inspect.pulls.insert(inspect.pulls.begin(), first.begin(), first.end());
@@ -119,6 +122,7 @@ void Scheduler::Stages::request_inspection() {
 Effects Scheduler::Stages::settle(bool inspected) {
   const Policy& policy = context.policy;
   wakeup.reset();
+  if (was_idle) busy_since = context.now;
   wake_at(calls.expire(policy.pull_timeout, {}, PullResult::timeout));
   if (!context.runtime.reachable && policy.progress_timeout > Duration{}) {
     wake_at(calls.expire(std::max(policy.progress_timeout, context.tuning.runtime_restart),
@@ -137,6 +141,7 @@ Effects Scheduler::Stages::settle(bool inspected) {
   wake_at(table.next_release());
   table.check_presence();
   request_inspection();
+  was_idle = table.running().empty() && !table.awaits_flush();
   return table.take_effects();
 }
 
@@ -190,12 +195,14 @@ Effects Scheduler::complete(Instant now, PullId pull, const AttemptResult& resul
 
 Effects Scheduler::observe(Instant now, const std::vector<Progress>& pulls, double io_pressure) {
   Stages& stages = at(now);
-  const Instant answered = stages.inspected_at = stages.context.now;
+  const Instant answered = stages.context.now;
+  const Instant last = std::max(std::exchange(stages.inspected_at, answered), stages.busy_since);
   const Instant asked = std::exchange(stages.inspecting_since, {}).value_or(answered);
   std::vector<Report> reports;
   for (const Progress& progress : pulls) {
     if (Pull* pull = stages.table.find(progress.pull)) reports.push_back({pull, &progress});
   }
+  stages.table.inspected(asked, stages.context.runtime.hung ? Duration{} : answered - last);
   stages.observer.set_io_pressure(io_pressure);
   auto round = stages.observer.observe({asked, answered}, reports, stages.table.running());
   if (!stages.context.runtime.traits.shows_progress) {

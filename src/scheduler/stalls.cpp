@@ -20,14 +20,18 @@ Duration patience(const Estimates& estimates, const Pull& pull) {
   const Tuning& tuning = estimates.tuning();
   const Download& download = pull.download();
   const double fair = estimates.fair_stream_rate(pull);
-  const Duration step =
-      std::max(download.step_time(), fair > 0 ? time_for(step_bytes, fair) : Duration{});
-  const Duration steps = step > Duration{} ? scaled(step, tuning.lag_factor) : tuning.longest_step;
-  Duration patience = std::max({tuning.silence, std::min(steps, tuning.longest_step),
+  const Duration fair_step = fair > 0 ? time_for(step_bytes, fair) : tuning.longest_step;
+  Duration patience = std::max({tuning.silence, scaled(download.step_time(), tuning.lag_factor),
+                                std::min(scaled(fair_step, tuning.lag_factor), tuning.longest_step),
                                 estimates.setup(pull) + pull.measured.first_byte});
-  if (pull.registry->path.resuming != Resuming::works && download.attempt_stepped()) {
+  if (pull.registry->path.resuming != Resuming::works) {
     patience = std::max(patience, estimates.refetch_time(pull));
-    if (!affords_bytes(estimates, pull)) patience = std::max(patience, tuning.risky_reconnect);
+  }
+  if (!affords_bytes(estimates, pull)) {
+    // containerd reopens a broken download by itself, and may be skipping to its offset.
+    patience = std::max({patience, tuning.risky_reconnect,
+                         scaled(estimates.refetch_time(pull), tuning.lag_factor)});
+    if (pull.attempts.fruitless_stops > 0) patience = std::max(patience, tuning.blind_patience);
   }
   return patience + estimates.resume_time(pull);
 }
@@ -38,10 +42,13 @@ bool needs_reconnect(const Estimates& estimates, const Table& table, const Pull&
   if (!context.tuning.rules.reconnect || silence < context.tuning.silence) return false;
   // Pulls that restart together ask for permits in an order that cannot be seen.
   if (estimates.node().permits.count() &&
-      context.now < table.last_stop() + context.tuning.reconnect_gap) {
+      context.now < table.last_reconnect() + context.tuning.reconnect_gap) {
     return false;
   }
-  return is_within_a_layer(pull) &&
+  // Other layers have come, so one cheap stop may show that this one has begun too.
+  const bool worth_a_look = pull.download().attempt_stepped() && pull.download().streams() > 0 &&
+                            !pull.measured.flushed_nothing && affords_time(estimates, pull);
+  return (is_within_a_layer(pull) || worth_a_look) &&
          silence >= doubled(patience(estimates, pull), pull.attempts.reconnects);
 }
 
@@ -52,10 +59,16 @@ std::optional<Action> take_over_layer(const Estimates& estimates, const Table& t
   const auto found = std::ranges::find(table.running(), pull.measured.layer_holder, &Pull::id);
   if (found == table.running().end() || !(*found)->verdict.stalled_itself) return std::nullopt;
   const Pull& holder = **found;
+  // Each new connection that has shown nothing shortens the holder's time.
+  const int stops = holder.attempts.fruitless_stops;
+  const Duration wait = stops == 0   ? patience(estimates, holder)
+                        : stops == 1 ? estimates.resume_time(holder) + estimates.tuning().trial
+                                     : Duration{};
   const bool pays = is_within_a_layer(holder)
-                        ? holder.verdict.without_progress >= patience(estimates, holder)
+                        ? holder.download().silence() >= wait
                         : holder.registry != pull.registry || affords_time(estimates, holder);
-  if (!pays || holder.verdict.phase == Phase::unpacking) return std::nullopt;
+  if (!pays || holder.image == pull.image || holder.verdict.phase == Phase::unpacking)
+    return std::nullopt;
   return Stop{*found, PauseReason::layer, true};
 }
 
@@ -64,21 +77,49 @@ std::optional<Action> take_over_layer(const Estimates& estimates, const Table& t
 std::optional<Action> measure_by_stop(const Estimates& estimates, const Table& table) {
   const Tuning& tuning = estimates.tuning();
   const NodeModel& node = estimates.node();
-  if (!tuning.rules.measure_by_stop || node.link.known() || node.streams < tuning.crowd ||
-      estimates.context().now < table.last_stop() + tuning.longest_step) {
+  const bool matters = estimates.context().policy.adaptive || table.overflow() > 0;
+  if (!tuning.rules.measure_by_stop || !matters || node.link.known() || table.awaits_flush()) {
     return std::nullopt;
   }
   Pull* largest = nullptr;
   for (Pull* pull : table.running()) {
     const Download& download = pull->download();
     if (download.streams() == 0) continue;
-    if (download.ever_stepped() || download.streams() == node.streams) return std::nullopt;
-    if (download.silence() < tuning.silence || !affords_time(estimates, *pull)) continue;
+    // A stop that showed nothing is not repeated.
+    if (download.streams() == node.streams || pull->measured.flushed_nothing) return std::nullopt;
+    // The rate means most if the number of streams has been steady.
+    const auto tells = [&](const Layer& layer) {
+      const Duration silent = estimates.context().now - layer.since;
+      return layer.streams() && layer.steps == 0 &&
+             silent >= tuning.trial + estimates.setup(*pull) &&
+             (silent >= tuning.silence ||
+              layer.share * node.streams <= scaled(silent, tuning.steady_streams));
+    };
+    if (std::ranges::none_of(download.layers(), tells) || !affords_time(estimates, *pull) ||
+        !affords_bytes(estimates, *pull)) {
+      continue;
+    }
     if (largest == nullptr || download.remaining() > largest->download().remaining())
       largest = pull;
   }
   if (largest == nullptr) return std::nullopt;
   return Stop{largest, PauseReason::link_full};
+}
+
+// A caller that joined late needs another attempt, for the tag. Where that takes long, it has to
+// run beside this one, as it would without pulld.
+bool should_split(const Estimates& estimates, const Table& table, const Pull& pull) {
+  const Context& context = estimates.context();
+  const Download& download = pull.download();
+  const std::uint64_t covered = pull.attempts.callers_before;
+  if (pull.callers.empty() || pull.callers.begin()->first > covered ||
+      pull.callers.rbegin()->first <= covered) {
+    return false;
+  }
+  const Duration setup =
+      download.ever_opened_layer() ? estimates.setup(pull) : download.requesting_for();
+  const auto limit = context.policy.max_parallel;
+  return setup >= context.tuning.silence && (!limit || std::ssize(table.running()) < *limit);
 }
 
 }  // namespace
@@ -102,21 +143,24 @@ StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
       return {End{pull, PullResult::abandoned}};
     }
     // An unpack shows its progress only when its disk use has been measured.
-    const bool timed_out = timeout > Duration{} && pull->observed() &&
+    // A pull behind another's layer is owed its own try first, as its registry may be another.
+    const bool is_owed_try = verdict.waited_for_layer && !verdict.stalled_itself;
+    const bool timed_out = timeout > Duration{} && pull->observed() && !is_owed_try &&
                            verdict.without_progress - download.unpacking_unmeasured() >= timeout;
     // Less than a step does not show until the attempt ends.
     const bool may_hide_bytes = download.streams() > 0 && !pull->attempts.flushed_at_timeout;
     if (timed_out && !may_hide_bytes) return {End{pull, PullResult::no_progress}};
 
+    if (verdict.slow && pull->place == Place::slot && table.overflow() < context.policy.max_slow) {
+      return {Move{pull, Place::overflow}};
+    }
     if (timed_out || (pull->observed() && needs_reconnect(estimates, table, *pull))) {
       const auto wait = token_wait(context.now, table, *pull);
       if (!wait && context.runtime.reachable) return {Reconnect{pull, timed_out}};
       if (wait) plan.wake_at = std::min(plan.wake_at.value_or(wait->until), wait->until);
     }
+    if (should_split(estimates, table, *pull)) return {Split{pull}};
     if (const auto action = take_over_layer(estimates, table, *pull)) return {action};
-    if (verdict.slow && pull->place == Place::slot && table.overflow() < context.policy.max_slow) {
-      return {Move{pull, Place::overflow}};
-    }
   }
   plan.action = measure_by_stop(estimates, table);
   return plan;

@@ -14,12 +14,6 @@ constexpr int metadata_requests = 3;
 
 }  // namespace
 
-RetryBudget::Names retry_names(const Pull& pull) {
-  const Caller& caller = pull.shown;
-  return {pull.image,
-          caller.pod_name.empty() ? "" : caller.tenant.pod_namespace + " " + caller.pod_name};
-}
-
 Table::Table(const Estimates& estimates)
     : estimates_{estimates},
       context_{estimates.context()},
@@ -125,7 +119,7 @@ void Table::back_off(Pull& pull, Instant until, Instant earliest) {
 }
 
 void Table::registry_recovered(const Pull& pull) {
-  pull.registry->retries.recovered(retry_names(pull));
+  pull.registry->retries.recovered();
   for (const PullId id : std::exchange(pull.registry->backing_off, {})) {
     Pull& other = pulls_.at(id);
     back_off(other, other.earliest_retry, other.earliest_retry);
@@ -158,8 +152,20 @@ void Table::apply(const Start& start) {
   const event::Started started{.attempt = ++attempts.count,
                                .queued = now - pull.placed_at,
                                .token_wait = now - pull.token_wanted_at.value_or(now)};
+  if (pull.ranks_last() || pull.awaits_first_byte()) pull.account.lost_time += started.queued;
   attempts.callers_before = pull.callers.rbegin()->first;
-  const bool from_zero = std::exchange(attempts.next_from_zero, false);
+  if (attempts.count > 1)
+    spare_requests_ -= 1 + std::min<double>(context_.tuning.streams_per_pull,
+                                            static_cast<double>(pull.download().layers().size()));
+  Path& path = pull.registry->path;
+  // What looked like a refusal to resume may have been another fault, so it is tried again in time.
+  if (path.resuming == Resuming::fails &&
+      now - path.failed_to_resume_at > context_.tuning.outage_memory)
+    path.resuming = Resuming::unknown;
+  const bool from_zero =
+      std::exchange(attempts.next_from_zero, false) ||
+      (path.resuming == Resuming::fails && attempts.count > 1 && !attempts.flushed_at_timeout);
+  if (from_zero) pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
   pull.measured.download.start(now, pull.registry->path.setup_time(context_.tuning) / 4, from_zero);
   place(pull, start.place);
   queue_.charge(pull, 0, 1);
@@ -171,13 +177,9 @@ void Table::apply(const Start& start) {
 
 void Table::cancel_attempt(Pull& pull) {
   emit(StopAttempt{pull.id});
-  last_stop_ = context_.now;
 }
 
 void Table::pause(Pull& pull, PauseReason reason) {
-  // Where Range is refused, the next attempt is made twice.
-  const int attempts = pull.registry->path.resuming == Resuming::fails ? 2 : 1;
-  spare_requests_ -= attempts * (1 + pull.download().open_layers());
   charge_stop(estimates_, pull);
   pull.attempts.failures.interrupted();
   cancel_attempt(pull);
@@ -194,8 +196,16 @@ void Table::apply(const Stop& stop) {
   // A cache that fills before it answers starts again, so that wait does not count against it.
   if (pull.download().partial_bytes() == 0) pull.verdict.without_progress = {};
   if (pull.observed()) pull.verdict.health = Health::stalled;
+  ++pull.attempts.fruitless_stops;
+  const bool may_lose_more =
+      affords_bytes(estimates_, pull) || pull.download().partial_bytes() == 0;
   const Duration rest = doubled(tuning.first_rest, pull.attempts.displacements++);
-  pull.not_before = context_.now + std::min(rest, tuning.longest_rest);
+  pull.not_before =
+      context_.now +
+      std::min(rest, may_lose_more ? tuning.longest_rest : doubled(tuning.risky_reconnect, 2));
+  // Another pull tries the same layer meanwhile.
+  if (stop.reason == PauseReason::layer)
+    pull.verdict.without_progress += pull.not_before - context_.now;
   place(pull, Place::rest);
 }
 
@@ -203,10 +213,16 @@ void Table::apply(const Reconnect& reconnect) {
   Pull& pull = *reconnect.pull;
   const Place same = pull.place;
   pause(pull, PauseReason::reconnect);
+  last_reconnect_ = context_.now;
   ++pull.attempts.reconnects;
+  ++pull.attempts.fruitless_stops;
   pull.attempts.downloaded_at_reconnect = pull.measured.downloaded;
   pull.attempts.flushed_at_timeout = reconnect.at_timeout;
-  if (reconnect.at_timeout) pull.verdict.without_progress -= context_.tuning.trial;
+  if (reconnect.at_timeout) {
+    pull.verdict.without_progress =
+        std::max(Duration{}, context_.policy.progress_timeout - context_.tuning.trial -
+                                 estimates_.setup(pull) - pull.download().vagueness());
+  }
   place(pull, Place::queue);
   apply(Start{&pull, same});
 }
@@ -224,7 +240,7 @@ void Table::record(const Observation& seen) {
   const Download& download = pull.download();
   const Tuning& tuning = context_.tuning;
   if (seen.news.layers_changed) {
-    emit(pull, event::Sized{download.total(), download.remaining()});
+    emit(pull, event::Sized{download.total(), download.missing_at_first()});
     const double requests =
         metadata_requests +
         static_cast<double>(std::ranges::count_if(
@@ -233,10 +249,17 @@ void Table::record(const Observation& seen) {
                                tuning.most_spare_requests);
   }
   if (seen.downloaded > 0) emit(pull, event::Downloaded{seen.downloaded});
-  if (seen.resume_failed) emit(pull, event::RangeIgnored{});
-  if (seen.first_step) registry_recovered(pull);
+  if (seen.resume_failed) {
+    pull.registry->path.failed_to_resume_at = context_.now;
+    emit(pull, event::RangeIgnored{});
+  }
+  if (seen.first_step) {
+    registry_recovered(pull);
+    pull.attempts.blames_resuming = false;
+  }
 
   Attempts& attempts = pull.attempts;
+  if (seen.first_step && seen.news.progressed) attempts.fruitless_stops = 0;
   if (seen.news.progressed) {
     attempts.flushed_at_timeout = false;
     pull.verdict.without_progress = {};
@@ -248,25 +271,8 @@ void Table::record(const Observation& seen) {
     attempts.downloaded_at_reconnect = pull.measured.downloaded;
   }
   charge_catching_up(estimates_, seen);
-  charge_overtaken(pull, seen.downloaded);
   queue_.update(pull);
   queue_.charge(pull, seen.downloaded, 0);
-}
-
-// With shared permits the runtime alone serves pulls in the order of arrival.
-void Table::charge_overtaken(const Pull& pull, Bytes bytes) {
-  if (!estimates_.node().permits.count() || bytes == 0) return;
-  if (!context_.policy.adaptive && context_.policy.max_parallel) return;
-  std::vector<Pull*> overtaken;
-  int looked_at = 0;
-  for (const auto& [id, older] : queue_.paused()) {
-    if (id >= pull.id || ++looked_at > context_.tuning.most_paused) break;
-    if (older->shown.tenant == pull.shown.tenant) overtaken.push_back(older);
-  }
-  for (Pull* older : overtaken) {
-    older->account.lost_time += time_for(bytes, estimates_.link_rate());
-    queue_.update(*older);
-  }
 }
 
 void Table::record(Pull& pull, const Verdict& verdict) {
@@ -299,14 +305,19 @@ void Table::record_presence(Pull* pull, bool present) {
   queue_.update(*pull);
 }
 
-std::vector<PullId> Table::take_flushed() {
+std::vector<PullId> Table::flushed() const {
   std::vector<PullId> flushed;
-  std::erase_if(flushing_, [&](const auto& entry) {
-    if (context_.now - entry.second < context_.tuning.flush_time) return false;
-    flushed.push_back(entry.first);
-    return true;
-  });
+  for (const auto& [id, stopped_at] : flushing_) {
+    if (context_.now - stopped_at >= context_.tuning.flush_time) flushed.push_back(id);
+  }
   return flushed;
+}
+
+void Table::inspected(Instant asked, Duration since_last) {
+  queue_.pass_time(running_, since_last);
+  std::erase_if(flushing_, [&](const auto& entry) {
+    return asked - entry.second >= context_.tuning.flush_time;
+  });
 }
 
 }  // namespace pulld::scheduler

@@ -34,7 +34,7 @@ class Table {
   [[nodiscard]] int overflow() const { return static_cast<int>(running_.size()) - slots_; }
   // Whether one more restart keeps the node's requests within their bound.
   [[nodiscard]] bool has_spare_requests() const { return spare_requests_ > 0; }
-  [[nodiscard]] Instant last_stop() const { return last_stop_; }
+  [[nodiscard]] Instant last_reconnect() const { return last_reconnect_; }
   // When the next back-off or rest ends.
   [[nodiscard]] std::optional<Instant> next_release() const;
 
@@ -62,8 +62,10 @@ class Table {
 
   void check_presence();
   void record_presence(Pull* pull, bool present);
-  // The pulls whose stop has had time to write out its last bytes, each once.
-  std::vector<PullId> take_flushed();
+  // The stopped pulls that have had time to write out their last bytes, and await an inspection.
+  [[nodiscard]] std::vector<PullId> flushed() const;
+  void inspected(Instant asked, Duration since_last);
+  [[nodiscard]] bool awaits_flush(const Pull& pull) const { return flushing_.contains(pull.id); }
   [[nodiscard]] bool awaits_flush() const { return !flushing_.empty(); }
 
   void emit(Effect effect) { effects_.push_back(std::move(effect)); }
@@ -74,7 +76,6 @@ class Table {
  private:
   void count(Pull& pull, int change);
   void pause(Pull& pull, PauseReason reason);
-  void charge_overtaken(const Pull& pull, Bytes bytes);
 
   const Estimates& estimates_;
   const Context& context_;
@@ -90,10 +91,8 @@ class Table {
   PresenceChecks presence_;
   TokenBucket bucket_;
   double spare_requests_ = 0;
-  Instant last_stop_{};
+  Instant last_reconnect_{};
   Effects effects_;
 };
-
-RetryBudget::Names retry_names(const Pull& pull);
 
 }  // namespace pulld::scheduler

@@ -1,29 +1,28 @@
 #pragma once
 
+#include <limits>
 #include <map>
-#include <optional>
 
 namespace pulld::scheduler {
 
 // Fair queueing's virtual time: how much service each unit of weight would have had by now, if all
-// members shared by weight. A member stops sharing when the clock reaches its finish.
+// members shared by weight.
 class VirtualClock {
  public:
+  static constexpr double for_ever = std::numeric_limits<double>::infinity();
+
   [[nodiscard]] double now() const { return now_; }
 
-  // A member without a finish shares until it leaves.
-  void join(double weight, std::optional<double> finish);
-  // Takes the same values as join. It does nothing if the member has finished.
-  void leave(double weight, std::optional<double> finish);
+  // A member shares between these virtual times. A negative weight takes back what is left of it.
+  void share(double from, double until, double weight);
   void advance(double service);
 
-  // The service that all members together get until the clock reaches `finish`.
-  [[nodiscard]] double service_until(double finish) const;
-
  private:
+  void change(double at, double weight);
+
   double now_ = 0;
   double weight_ = 0;
-  std::multimap<double, double> finishes_;  // With their weights.
+  std::map<double, double> changes_;  // Of the weight, by virtual time.
 };
 
 }  // namespace pulld::scheduler

@@ -9,10 +9,11 @@ namespace pulld::scheduler {
 // The rules that the scheduler could do without. The simulation switches each off in turn, and
 // docs/scheduling.md says what that costs.
 struct Rules {
-  bool account = true;               // A pull is paused only while its account covers the stop.
-  bool yield_unpausable = true;      // Otherwise it gives up its slot and runs on.
-  bool weigh_by_pods = true;         // A pull that many pods wait for ranks higher.
-  bool check_presence = true;        // An image that is on the node counts as empty.
+  bool account = true;           // A pull is paused only while its account covers the stop.
+  bool yield_unpausable = true;  // Otherwise it gives up its slot and runs on.
+  bool deadlines = true;       // No pull is overtaken for much longer than under the runtime alone.
+  bool weigh_by_pods = true;   // A pull that many pods wait for ranks higher.
+  bool check_presence = true;  // An image that is on the node counts as empty.
   bool newest_after_stall = true;    // After a stall, the newest untried pull goes first.
   bool reconnect = true;             // A download that falls silent gets a new connection.
   bool pause_for_link = true;        // A download that slows those ahead of it is paused.
@@ -58,10 +59,12 @@ struct Tuning {
   Duration shortest_sample = Millis{200};
   Duration sample_memory = Seconds{60};  // Of busy time. Expiry repeats the experiments.
   int fewest_samples = 40;
-  double near_capacity = 0.7;    // A sample this close to the best rate counts as full.
-  double experiment_factor = 3;  // By how much the streams are widened or narrowed for a test.
-  double shortfall = 0.65;       // Samples below this share of the model mean that it dropped,
-  double rough_shortfall = 0.3;  // or below this share if they may understate the rate,
+  double near_capacity = 0.7;     // A sample this close to the best rate counts as full.
+  double rough_saturation = 0.5;  // A rough sample must be this much slower to prove a full link.
+  double steady_streams = 1.3;    // Their number has grown by at most this factor.
+  double experiment_factor = 3;   // By how much the streams are widened or narrowed for a test.
+  double shortfall = 0.65;        // Samples below this share of the model mean that it dropped,
+  double rough_shortfall = 0.3;   // or below this share if they may understate the rate,
   Duration drop_after = Millis{1500};   // once they have lasted this long.
   Duration capped_after = Millis{400};  // One short sample must not prove a cap on each stream.
   double lowest_stream_cap = 150e3;     // No real cap is lower, and tests there take minutes.
@@ -72,12 +75,11 @@ struct Tuning {
   Bytes least_telling_resume = 2 * mebibyte;  // To fetch less again takes too little time to see.
   double replay_margin = 1.5;
   int far_longer = 5;  // Before any measurement, a download this many times as long is held back.
-  int crowd = 6;       // So many silent streams are measured by a stop.
-  int mixed_samples = 3;  // With several registries, before the link is told from the fastest.
 
   // Health.
   Duration silence = Seconds{3};  // After this a pull is slow, and stalled if its peers move.
   double lag_factor = 4;          // A pull lags if it gets this many times less than its share.
+  double step_overdue = 2;        // Or if a step takes this many times as long as its share would.
   Duration moment = Millis{500};  // A longer silence means more than the gap between two steps.
   Duration lag_grace = Millis{300};
   double crawl_rate = mebibyte;               // Below this, a trickle and a slow link look alike.
@@ -85,7 +87,7 @@ struct Tuning {
   Duration unmeasured_silence = Seconds{15};  // A stall, even with nothing to compare it with.
   Duration unseen_after = Seconds{1};         // Layers that no ingest shows are fetched elsewhere.
   Duration longest_step = Seconds{45};        // A slower link is measured by reconnecting.
-  Duration risky_reconnect = Seconds{12};     // The silence before a reconnect that may lose much.
+  Duration risky_reconnect = Seconds{35};     // The silence before a reconnect that may lose much.
   Bytes reconnect_forgiven = 64 * mebibyte;   // So many bytes take back one doubling of patience.
   Duration header_timeout = Seconds{30};      // containerd 2 waits no longer for a first byte.
   Duration reconnect_gap = Seconds{1};    // Keeps the order of requests for shared permits known.
@@ -97,13 +99,18 @@ struct Tuning {
   double priority_weight = 16;          // Of each priority over the next.
   Duration stall_memory = Seconds{10};  // Stuck images tend to come together.
   double pause_margin = 3;              // Estimates are rough, so a gain must be this many costs.
-  double probe_margin = 8;              // A probe may find nothing shorter.
-  double probe_margin_beside = 2.7;     // In set-up times, where the probe needs to pause nothing.
-  Duration overtaking = Seconds{5};  // Of the link, by which a pull may beat fair sharing's order.
-  int most_paused = 32;              // Each holds a lease, so past this pulld stops probing.
-  int shortlist = 6;                 // Of namespaces, and of each one's pulls.
-  int most_ranked = 64;              // More running pulls are ranked only after an inspection.
-  int namespaces_per_pull = 4;       // Whose place in line a shared pull can use.
+  double link_pause_margin = 2;         // The same where its restart will overlap another download.
+  double doubt_per_attempt =
+      0.5;                  // Each earlier attempt makes a pause for the link this much dearer.
+  double probe_margin = 8;  // A probe may find nothing shorter.
+  double probe_margin_beside = 2.7;  // In set-up times, where the probe needs to pause nothing.
+  Duration lateness = Seconds{7};  // A deadline is this long after the runtime alone would be done,
+  double lateness_share = 0.07;    // and this share of its time.
+  Duration quantum = Seconds{2};   // The shortest turn of one tenant before another's.
+  int most_paused = 32;            // Each holds a lease, so past this pulld stops probing.
+  int shortlist = 6;               // Of namespaces, and of each one's pulls.
+  int most_ranked = 64;            // More running pulls are ranked only after an inspection.
+  int namespaces_per_pull = 4;     // Whose place in line a shared pull can use.
 
   // The account of what stops cost. It leaves room below the bounds that the docs state.
   Duration time_allowance = Seconds{6};
@@ -118,7 +125,7 @@ struct Tuning {
   double retry_jitter = 0.2;
   Duration retry_window = Seconds{8};   // Under the kubelet's first back-off.
   Duration outage_memory = Minutes{6};  // Over the kubelet's longest back-off.
-  double headway = 0.25;                // This share of an image opens a new retry window.
+  double headway = 0.03;                // This share of an image opens a new retry window.
   int most_fresh_attempts = 5;          // Others' stops can leave a partial layer again.
   int most_runtime_losses = 10;         // The pull may be what crashes the runtime.
   Duration first_runtime_retry = Millis{200};

@@ -131,7 +131,8 @@ void a_hopeless_pull_is_retried_ever_more_patiently_until_the_progress_timeout(P
   // A pull that has shown nothing holds nothing that another needs, so it is left to wait.
   play.expect("only a stalled pull is started again",
               (starts.size() > 1) == (fault == Fault::stall));
-  for (std::size_t i = 2; i < starts.size(); ++i) {
+  // The last one only looks for bytes that do not show until an attempt ends.
+  for (std::size_t i = 2; i + 1 < starts.size(); ++i) {
     play.at_least("the gap between attempts", starts[i] - starts[i - 1],
                   1.5 * (starts[i - 1] - starts[i - 2]));
   }

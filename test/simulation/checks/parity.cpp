@@ -196,6 +196,10 @@ void Comparison::judge_pod(std::size_t pod) {
       excused += ours.calls.back().ended - ours.calls.back().asked;
     }
     if (!alone.got_image()) continue;
+    // The next try never comes if a later container hangs, so there is nothing to compare.
+    if (!ours.got_image() && ours.failures() > 0 && is_excused(ours.calls.back()) &&
+        scenario_.pods[pod].leaves_at)
+      return;
     // A pod that is deleted while it waits has waited until then.
     const bool deleted =
         scenario_.pods[pod].leaves_at && ours.failures() < scenario_.pods[pod].tries;
@@ -220,8 +224,13 @@ void Comparison::judge_pod(std::size_t pod) {
                  ours.got_image() ? ours.calls.back().ended : *deleted_at, excused);
     }
     if (alone.failed_first() && ours.failed_first() &&
+        alone.calls.front().outcome == ours.calls.front().outcome &&
         fails_before_any_byte(scenario_.images[alone.calls.front().image])) {
-      judge_time(pod, alone.calls.front().ended, ours.calls.front().ended, excused);
+      // The last retry takes as long as the registry takes to answer.
+      const Remote& remote =
+          scenario_.registries[scenario_.images[alone.calls.front().image].registry];
+      judge_time(pod, alone.calls.front().ended, ours.calls.front().ended,
+                 excused + remote.manifest_delay + remote.dead_mirror);
     }
   }
 }

@@ -12,8 +12,6 @@
 namespace pulld::simulation {
 namespace {
 
-using scheduler::Policy;
-
 std::size_t targets_missed(const Race& race, const Hooks& hooks) try {
   return std::ranges::count_if(run(race, Runtime::containerd_1, hooks), &RaceFigure::missed);
 } catch (const BrokenPromise&) {
@@ -51,11 +49,30 @@ Scorecard scorecard(std::uint64_t seeds, const Hooks& hooks) {
 }
 
 std::vector<Ablation> ablations() {
-  return {
-      {"shortest_first",
-       {.policy = [](Policy& policy) { policy.order = scheduler::PullOrder::arrival; }}},
-      {"adaptive", {.policy = [](Policy& policy) { policy.adaptive = false; }}},
-  };
+  using scheduler::Rules;
+  std::vector<Ablation> all;
+  for (const auto& [name, rule] : std::initializer_list<std::pair<std::string_view, bool Rules::*>>{
+           {"account", &Rules::account},
+           {"yield_unpausable", &Rules::yield_unpausable},
+           {"deadlines", &Rules::deadlines},
+           {"weigh_by_pods", &Rules::weigh_by_pods},
+           {"check_presence", &Rules::check_presence},
+           {"newest_after_stall", &Rules::newest_after_stall},
+           {"reconnect", &Rules::reconnect},
+           {"pause_for_link", &Rules::pause_for_link},
+           {"limit_streams", &Rules::limit_streams},
+           {"start_early", &Rules::start_early},
+           {"slow_registry_beside", &Rules::slow_registry_beside},
+           {"spare_cores", &Rules::spare_cores},
+           {"infer_permits", &Rules::infer_permits},
+           {"measure_by_stop", &Rules::measure_by_stop},
+           {"trial", &Rules::trial},
+           {"trim_bursts", &Rules::trim_bursts},
+       }) {
+    all.push_back({.name = name});
+    all.back().hooks.tuning.rules.*rule = false;
+  }
+  return all;
 }
 
 std::string scorecard_heading() {

@@ -33,7 +33,7 @@ Engine::Engine(const Scenario& scenario, const Hooks& hooks, Agenda& agenda, Nod
       agenda_{agenda},
       node_{node},
       kubelet_{kubelet},
-      scheduler_{tampered(scenario.policy, hooks), scenario.cores, scenario.seed},
+      scheduler_{tampered(scenario.policy, hooks), scenario.cores, scenario.seed, hooks.tuning},
       referee_{scenario, kubelet.calls()},
       dice_{scenario.seed, inspection_stream},
       trace_{hooks, agenda, kubelet.calls()} {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "pulld/scheduler/effects.hpp"
+#include "pulld/scheduler/tuning.hpp"
 #include "simulation/model/result.hpp"
 #include "simulation/model/scenario.hpp"
 
@@ -18,6 +19,7 @@ struct Hooks {
   // Get each scenario before it runs through pulld, and with its result afterwards.
   std::function<void(const Scenario&)> before;
   std::function<void(const Scenario&, const Result&)> after;
+  scheduler::Tuning tuning;
   // Ways to break the scheduler, to show that the checks can fail.
   std::function<void(scheduler::Policy&)> policy;
   std::function<void(scheduler::Request&)> request;

@@ -72,7 +72,10 @@ Scenario random_flood(std::uint64_t seed) {
   });
   const double arrives = dice.log_uniform(1, 30);
   const double seconds = dice.log_uniform(0.3, own > rival ? 3 : 20);
-  const Fault fault = dice.chance(0.2) && own <= rival ? Fault::stall_once : Fault::none;
+  // A connection that dies before it has shown a byte looks like a cache that fills.
+  const bool shows_bytes = seconds * scenario.link_rate > 12e6;
+  const Fault fault =
+      dice.chance(0.2) && own <= rival && shows_bytes ? Fault::stall_once : Fault::none;
   Pod& pod = scenario.add(arrives, seconds * scenario.link_rate / 1e6, fault, dice.between(1, 3));
   pod.pod_namespace = own == Priority::critical ? "kube-system" : "shop";
   pod.priority = own;
