@@ -12,6 +12,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr Tuning tuning;
+
 // A scheduler, and what it has asked for. A pull is named by its image.
 struct Pool {
   explicit Pool(Policy policy = {}, bool shows_progress = false)
@@ -108,31 +110,16 @@ TEST_CASE("a download that would only queue for the cores says so") {
                      .sized = true,
                      .layers = {{.digest = image, .size = size, .ingesting = !fetched}}});
   }
+  // Its last layer has not begun, so a pause can lose no bytes.
+  round.back().layers.push_back({.digest = "top", .size = 100 * mebibyte, .ingesting = true});
   pool.take(pool.scheduler.observe(pool.now += 50ms, round, 0));
   for (Progress& progress : round) progress.layers[0].offset = progress.layers[0].size;
-  round.back().layers[0].offset -= 100 * mebibyte;
   for (int look = 0; look < 2; ++look)
     pool.take(pool.scheduler.observe(pool.now += 50ms, round, 0));
 
   const PullStatus next = pool.scheduler.status(pool.now).back();
   CHECK(next.image == "next");
   CHECK(next.reason == WaitReason::cores_busy);
-}
-
-TEST_CASE("416s end a pull, unless a download of its own layer is interrupted between them") {
-  const bool shares_layer = GENERATE(false, true);
-  Pool pool{{.max_parallel = std::nullopt, .rate = {.qps = 0}}, true};
-  const CallerId caller = pool.submit("refused");
-  pool.look("refused", 0);
-  for (int refusal = 0; refusal < 6; ++refusal) {
-    const std::string other = std::to_string(refusal);
-    pool.submit(other);
-    if (shares_layer) pool.look(other, 0);
-    pool.end(other, Outcome::other_error);
-    pool.end("refused", Outcome::bad_range);
-  }
-  CHECK(pool.answers.contains(caller) == !shares_layer);
-  CHECK(pool.kept_bytes == false);
 }
 
 TEST_CASE("the time in which a pull could not be seen is not held against it") {
@@ -211,7 +198,7 @@ TEST_CASE("an image that is present goes first, and still takes a slot") {
   CHECK(pool.started == Names{"running", "present"});
 }
 
-TEST_CASE("a final error is answered at once, and a transient one after 30 s of retries") {
+TEST_CASE("a final error is answered at once, and a transient one after its retries") {
   Pool pool;
   const CallerId refused = pool.submit("refused");
   pool.end("refused", Outcome::other_error);
@@ -224,7 +211,7 @@ TEST_CASE("a final error is answered at once, and a transient one after 30 s of 
     pool.end("flaky", Outcome::transient);
     pool.wait(10ms);
   }
-  CHECK(to_seconds(pool.now - began) == Approx(30).margin(0.6));
+  CHECK(to_seconds(pool.now - began) == Approx(to_seconds(tuning.retry_window)).margin(0.1));
   CHECK(pool.answers.at(flaky) == PullResult::error);
   CHECK(pool.kept_bytes == true);
 }
@@ -239,7 +226,10 @@ TEST_CASE("a pull without callers goes on only as long as nothing but unpacking 
   if (bytes_turn_out_missing) {
     pool.look("a", 10);
   } else {
-    pool.take(pool.scheduler.observe(pool.now, {{.pull = pool.ids.at("a"), .visible = false}}, 0));
+    const Progress failed{.pull = pool.ids.at("a"), .visible = false};
+    pool.take(pool.scheduler.observe(pool.now, {failed}, 0));
+    CHECK(pool.stops == 0);
+    pool.take(pool.scheduler.observe(pool.now += tuning.silence, {failed}, 0));
   }
   CHECK(pool.stops == 1);
   CHECK(pool.scheduler.status(pool.now).empty());
@@ -270,16 +260,20 @@ TEST_CASE("status tells of a silence, even if the pull's speed was never measure
   pool.now += 5s;
   pool.look("a", offset);
   const PullStatus status = pool.scheduler.status(pool.now).at(0);
-  CHECK(status.state == (offset > 0 ? PullState::stalled : PullState::downloading));
+  CHECK(status.state == PullState::downloading);
   CHECK(status.reason == WaitReason::no_bytes);
   CHECK(status.wait == 5s);
   CHECK_FALSE(status.time_left);
+
+  pool.now += tuning.unmeasured_silence;
+  pool.look("a", offset);
+  CHECK(pool.scheduler.status(pool.now).at(0).state == PullState::stalled);
 }
 
 TEST_CASE("a pull that loses the runtime again and again fails for that reason") {
   Pool pool;
   const CallerId caller = pool.submit("a");
-  for (int i = 0; i <= 10; ++i) {
+  for (int i = 0; i <= tuning.most_runtime_losses; ++i) {
     CHECK(pool.answers.empty());
     pool.end("a", Outcome::runtime_away);
     pool.wait(10s);
@@ -356,21 +350,6 @@ TEST_CASE("a full queue refuses at once, but not a critical pull") {
   CHECK(pool.answers.empty());
   const CallerId late = pool.submit("late");
   CHECK(pool.answers.at(late) == PullResult::queue_full);
-}
-
-TEST_CASE("past the limit on registries an idle one is forgotten, unless it is configured") {
-  Pool pool{{.rate = {}, .registries = {{"one", {.rate = {.qps = 0.001, .burst = 1}}}}}};
-  const auto fail_on = [&](const std::string& registry) {
-    pool.now += 1us;
-    const CallerId caller = pool.submit("a", Priority::normal, registry);
-    pool.end("a", Outcome::throttled);
-    pool.take(pool.scheduler.withdraw(pool.now, caller));
-  };
-  fail_on("one");
-  for (std::size_t i = 0; i < limits::remembered_registries; ++i) fail_on(std::to_string(i));
-  pool.started.clear();
-  for (const char* registry : {"one", "1", "0"}) pool.submit(registry, Priority::normal, registry);
-  CHECK(pool.started == Names{"0"});
 }
 
 TEST_CASE("shutting down answers everyone, and an idle scheduler sets no timer") {

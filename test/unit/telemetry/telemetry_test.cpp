@@ -36,7 +36,13 @@ void play_troubled_pull(Telemetry& telemetry) {
   telemetry.record(happened(event::Stalled{3s}));
   telemetry.record(happened(event::GaveUpSlot{}));
   telemetry.record(happened(event::Paused{scheduler::PauseReason::reconnect}));
-  telemetry.record(happened(event::Finished{PullResult::success, 2, 300, 3s, 20s, 4s}));
+  telemetry.record(happened(event::Finished{.result = PullResult::success,
+                                            .attempts = 2,
+                                            .downloaded = 300,
+                                            .queued = 3s,
+                                            .retrying = 1s,
+                                            .downloading = 20s,
+                                            .unpacking = 4s}));
 }
 
 // The word after each occurrence of the prefix.
@@ -139,21 +145,21 @@ TEST_CASE("docs/metrics.md lists exactly the metrics there are") {
         words_after(Telemetry{}.render_metrics({}), "# TYPE "));
 }
 
-TEST_CASE("the log tells a pull's story by its id, without its secrets") {
+TEST_CASE("the log follows a pull by its id, without its secrets") {
   const CapturedLog captured;
   Telemetry telemetry;
   play_troubled_pull(telemetry);
   const std::string text = captured.text();
-  std::vector<std::string> story;
+  std::vector<std::string> messages;
   std::istringstream lines{text};
   for (std::string line; std::getline(lines, line);) {
-    story.push_back(line.substr(25, line.find(" pull=7 ") - 25));
+    messages.push_back(line.substr(25, line.find(" pull=7 ") - 25));
   }
-  CHECK(story == std::vector<std::string>{"info    pull queued", "info    caller joined",
-                                          "info    pull started", "warning attempt failed",
-                                          "info    pull will retry", "info    pull started",
-                                          "warning pull stalled", "info    pull stepped aside",
-                                          "info    pull paused", "info    pull finished"});
+  CHECK(messages == std::vector<std::string>{"info    pull queued", "info    caller joined",
+                                             "info    pull started", "warning attempt failed",
+                                             "info    pull will retry", "info    pull started",
+                                             "warning pull stalled", "info    pull stepped aside",
+                                             "info    pull paused", "info    pull finished"});
   CHECK_THAT(text, contains("pod=team/web-1") && !contains("hunter2") && !contains("sig=1"));
 }
 
