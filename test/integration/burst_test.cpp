@@ -34,7 +34,7 @@ TEST_CASE("SIGTERM in the middle of a flood ends every call") {
 #ifndef __SANITIZE_ADDRESS__
 TEST_CASE("the memory of a burst of callers is given back") {
   Rig rig{serial + quiet};
-  REQUIRE(run(rig.pulld.ctl({"pause"})).status == 0);
+  rig.pause();
   const auto resident = [&] { return usage_of(rig.pulld.process().pid()).resident; };
   const Bytes before = resident();
 

@@ -11,6 +11,13 @@ namespace {
 
 using Ids = std::set<std::string>;
 
+Reply bad_digest() {
+  return failure(
+      Code::failed_precondition,
+      "failed to pull and unpack image \"app\": failed commit on ref \"layer-sha256:ab\": "
+      "unexpected commit digest sha256:cd, expected sha256:ab");
+}
+
 // A layer that no lease of pulld's holds grows at every look.
 void download_outside_leases(FakeRuntime& runtime) {
   const auto offset = std::make_shared<std::atomic<Bytes>>();
@@ -57,7 +64,8 @@ TEST_CASE("a final error frees an earlier pull's bytes only if the pull got as f
   const Call corrupt = rig.pull("app");
   const RuntimeCallPtr resumed = rig.runtime.await_pull("app", 3);
   rig.leases->download(*resumed, mebibyte);
-  resumed->answer(failure(Code::unknown, "unexpected commit digest"));
+  resumed->answer(bad_digest());
+  rig.runtime.await_pull("app", 4)->answer(bad_digest());
   CHECK_FALSE(corrupt.wait().ok());
   CHECK(eventually([&] { return rig.leases->ids().empty(); }));
 }
@@ -79,7 +87,8 @@ TEST_CASE("a partial layer that fails one image is not kept for another") {
   const Call call = rig.pull("app");
   const RuntimeCallPtr resumed = rig.runtime.await_pull("app");
   rig.leases->download(*resumed, mebibyte, "base");
-  resumed->answer(failure(Code::failed_precondition, "unexpected commit digest"));
+  resumed->answer(bad_digest());
+  rig.runtime.await_pull("app", 2)->answer(bad_digest());
   CHECK_FALSE(call.wait().ok());
   CHECK(eventually([&] { return rig.leases->ids() == Ids{unrelated}; }));
 }

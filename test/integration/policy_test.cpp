@@ -77,6 +77,23 @@ TEST_CASE("a refused caller cannot join a running pull, and is not kept waiting"
   CHECK(running.wait().ok());
 }
 
+TEST_CASE("a reload's policy refuses the callers that wait, before their pulls can start") {
+  Rig rig{serial + "slowPullThreshold: 1h"};
+  const Call running = rig.enqueue({.image = "running"});
+  rig.runtime.await_pull("running");
+  const Call refused = rig.enqueue({.image = "miner"});
+  const Call allowed = rig.enqueue({.image = "app"});
+
+  // The same reload lifts the limit that held both back.
+  rig.reload(policy);
+
+  check_refused(refused, "no-miners");
+  rig.runtime.let_pulls_succeed();
+  for (const Call& call : {running, allowed}) CHECK(call.wait().ok());
+  CHECK(rig.started() == std::vector<std::string>{"running", "app"});
+  CHECK(rig.pulld.metric("pulld_policy_violations_total") == 1);
+}
+
 TEST_CASE("a rule in audit mode reports a pull and lets it go ahead") {
   Rig rig{R"(imagePolicy: [{name: trial, mode: Audit, deny: ["miner"]}])"};
   rig.runtime.let_pulls_succeed();
@@ -124,14 +141,14 @@ TEST_CASE("a waiting pre-pull gives way to any pod") {
 
 TEST_CASE("a pod's identical pull joins a pre-pull and promotes it") {
   Rig rig{serial, {}, Rig::Runtime::with_leases};
-  REQUIRE(run(rig.pulld.ctl({"pause"})).status == 0);
+  rig.pause();
   rig.reload(pre_pull);
   rig.await_callers(1);
   rig.enqueue({.image = "app"});
   const Call pod = rig.enqueue({.image = base, .pod_namespace = "kube-system"});
 
   rig.runtime.let_pulls_succeed();
-  REQUIRE(run(rig.pulld.ctl({"resume"})).status == 0);
+  rig.resume();
 
   CHECK(pod.wait() == pulled(base));
   rig.await_callers(0);
@@ -143,6 +160,7 @@ TEST_CASE("a pre-pull is tried again until it is done or finally refused") {
   rig.runtime.await_pull(base)->answer(
       failure(Code::unknown, "unexpected status: 503 Unavailable"));
   rig.runtime.await_pull(base, 2);  // Left to time out.
+  rig.pulld.wait_for_log("next_try=");
   rig.runtime.await_pull(base, 3)->answer(failure(Code::not_found, "not found"));
   rig.await_callers(0);
 

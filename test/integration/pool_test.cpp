@@ -11,17 +11,18 @@ namespace {
 using namespace std::chrono_literals;
 using Images = std::vector<std::string>;
 
-// Nothing steps aside, however slow the machine.
+// No pull gives up its slot, however slow the machine.
 const std::string strictly_serial = serial + "slowPullThreshold: 1h\n";
 
 TEST_CASE("merged pulls take one slot and one token, and outlive the caller that came first") {
   Rig rig{"registryPullQPS: 0.001\nregistryBurst: 2"};
-  const Call first = rig.enqueue({.image = "app"});
-  const RuntimeCallPtr download = rig.runtime.await_pull("app");
+  const std::string app = "app@sha256:" + std::string(64, 'a');
+  const Call first = rig.enqueue({.image = app});
+  const RuntimeCallPtr download = rig.runtime.await_pull(app);
   std::vector<Call> others;
   others.reserve(100);
   for (int i = 0; i < 100; ++i) {
-    others.push_back(rig.pulld.client().pull({.image = "app", .pod_name = std::to_string(i)}));
+    others.push_back(rig.pulld.client().pull({.image = app, .pod_name = std::to_string(i)}));
   }
   rig.await_callers(101);
 
@@ -29,7 +30,7 @@ TEST_CASE("merged pulls take one slot and one token, and outlive the caller that
   rig.await_callers(100);
   download->succeed();
 
-  for (const Call& call : others) REQUIRE(call.wait() == pulled("app"));
+  for (const Call& call : others) REQUIRE(call.wait() == pulled(app));
   CHECK(rig.pulld.metric("pulld_merges_total") == 100);
   rig.runtime.let_pulls_succeed();
   CHECK(rig.pull("with-the-second-token").wait().ok());
@@ -87,14 +88,15 @@ TEST_CASE("a runtime that is still starting does not fail a pull") {
   CHECK(call.wait().ok());
 }
 
-TEST_CASE("without progress data a slow pull steps aside, and is neither cancelled nor timed out") {
+TEST_CASE(
+    "without progress data a slow pull gives up its slot, and is not cancelled or timed out") {
   Rig rig{serial + "slowPullThreshold: 300ms\nmaxSlowPulls: 1\nimagePullProgressTimeout: 1s"};
   const Call first = rig.enqueue({.image = "first"});
   const Call second = rig.enqueue({.image = "second"});
   rig.runtime.await_pull("second");
   const Call third = rig.enqueue({.image = "third"});
 
-  // The one place beside the pool is taken, so the second keeps its slot and the third waits.
+  // maxSlowPulls is reached, so the second keeps its slot and the third waits.
   wait_for("the timeout to pass",
            [&] { return rig.pulld.metric("pulld_longest_wait_seconds") > 2; });
   CHECK(rig.pulld.metric("pulld_pulls_aside") == 1);
@@ -147,6 +149,19 @@ TEST_CASE("rules set the priority by namespace, image and label") {
                          {.image = "registry.test/infra/dns"},
                          {.image = "web", .labels = {{"tier", "front"}}}}) ==
         Images{"registry.test/infra/dns", "web", "app", "job"});
+}
+
+TEST_CASE("a reload's priority rules reach the callers that wait") {
+  Rig rig{strictly_serial};
+  rig.pause();
+  const Call app = rig.enqueue({.image = "app"});
+  const Call web = rig.enqueue({.image = "web", .labels = {{"tier", "front"}}});
+  rig.reload(strictly_serial + "priorityRules: [{priority: Critical, labels: {tier: front}}]");
+  rig.runtime.let_pulls_succeed();
+  rig.resume();
+
+  for (const Call& call : {app, web}) CHECK(call.wait().ok());
+  CHECK(rig.started() == Images{"web", "app"});
 }
 
 TEST_CASE("a merged pull has its most urgent caller's priority") {
@@ -227,8 +242,13 @@ TEST_CASE("a throttling registry slows no other, and its last error reaches the 
   CHECK_FALSE(call.done());
 
   const Reply reply = call.wait();
-  CHECK(rig.runtime.pulls().size() > 3);
+  const std::size_t calls = rig.runtime.pulls().size();
+  CHECK(calls > 3);
   CHECK(reply == throttled(rig.runtime.pulls().back()->arrived));
+
+  // The fault has lasted, so the kubelet's next try is not held for another series.
+  CHECK_FALSE(rig.pull("busy.test/app").wait().ok());
+  CHECK(rig.runtime.pulls().size() == calls + 1);
 }
 
 }  // namespace

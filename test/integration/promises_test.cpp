@@ -18,8 +18,10 @@ TEST_CASE("promise 1: every caller gets the runtime's own reply, code and text")
       Reply{.code = Code::unknown, .error = "naïve\ntext, 100%", .details = "\x08\x02"},
       failure(Code::unknown, "longer than gRPC's limit on metadata " + std::string(20'000, 'x')));
   Rig rig;
+  rig.pause();
   const Call first = rig.enqueue({.image = "app", .pod_name = "first"});
   const Call second = rig.enqueue({.image = "app", .pod_name = "second"});
+  rig.resume();
 
   rig.runtime.await_pull("app")->answer(reply);
 
@@ -117,12 +119,14 @@ TEST_CASE("promise 5: callers share a pull only if sharing cannot change the out
       changed([](auto& request) { request.image = "docker.io/library/app:latest"; }),
   };
   Rig rig{unlimited};
+  rig.pause();
   const Call leader = rig.enqueue(first);
-  const RuntimeCallPtr shared = rig.runtime.await_pull("app");
   const Call follower = rig.enqueue(changed([](auto& request) {
     request.pod_name = "another";
     request.labels["team"] = request.annotations["note"] = "irrelevant";
   }));
+  rig.resume();
+  const RuntimeCallPtr shared = rig.runtime.await_pull("app");
   std::vector<Call> apart;
   apart.reserve(others.size());
   for (const PullRequest& request : others) apart.push_back(rig.enqueue(request));
@@ -136,6 +140,21 @@ TEST_CASE("promise 5: callers share a pull only if sharing cannot change the out
   for (const RuntimeCallPtr& call : rig.runtime.open_pulls()) call->answer(denied);
   for (const Call& call : apart) CHECK(call.wait() == denied);
   CHECK(rig.runtime.pulls().size() == 1 + others.size());
+}
+
+TEST_CASE("promise 5: a tag is resolved after its caller has asked") {
+  Rig rig;
+  const Call early = rig.pull("app");
+  const RuntimeCallPtr download = rig.runtime.await_pull("app");
+  const Call late = rig.enqueue({.image = "app"});
+
+  const Reply before_push = success(wire::field(1, "sha256:old"));
+  const Reply after_push = success(wire::field(1, "sha256:new"));
+  download->answer(before_push);
+  rig.runtime.await_pull("app", 2)->answer(after_push);
+
+  CHECK(early.wait() == before_push);
+  CHECK(late.wait() == after_push);
 }
 
 TEST_CASE("promise 5: no result is cached") {

@@ -40,6 +40,14 @@ void Rig::await_callers(std::size_t count) const {
            [&] { return pulld.metric("pulld_waiting_callers") == static_cast<double>(count); });
 }
 
+void Rig::pause() const {
+  REQUIRE(run(pulld.ctl({"pause"})).status == 0);
+}
+
+void Rig::resume() const {
+  REQUIRE(run(pulld.ctl({"resume"})).status == 0);
+}
+
 void Rig::reload(const std::string& config) {
   const double before = pulld.metric("pulld_config_reloads_total");
   pulld.write_config(config);

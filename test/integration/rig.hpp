@@ -30,6 +30,9 @@ struct Rig {
   // Returns once pulld has the call, so that the order of arrival is known.
   Call enqueue(const PullRequest& request);
   void await_callers(std::size_t count) const;
+  // No pull starts in between, so one attempt can answer all who ask meanwhile.
+  void pause() const;
+  void resume() const;
   // Rewrites the file, and returns once pulld has taken or refused it.
   void reload(const std::string& config);
   // The images of all PullImage calls so far, in order.

@@ -98,9 +98,12 @@ TEST_CASE("a registry that refuses Range fails no pull, whatever stopped its dow
   }
 
   const Call call = by_another_caller ? rig.pull("large") : large;
-  rig.pulld.wait_for_log("registry cannot resume downloads");
+  rig.pulld.wait_for_log("cause=cannot_resume");
+  rig.registry.limit_link(link_rate);
   rig.registry.open_gate("large");
   rig.check_pulled(call, "large");
+  // The registry gets the blame once the attempt from zero has shown that it serves the layers.
+  rig.pulld.wait_for_log("registry cannot resume downloads");
   CHECK(rig.pulld.metric("pulld_retries_total", R"(cause="cannot_resume")") >= 1);
   CHECK(eventually([&] { return rig.node.leases().empty(); }));
 }
