@@ -171,31 +171,34 @@ TEST_CASE("the runtime alone shares the link among streams") {
                            .sources = {{100, 100}},
                            .layer_sizes = {100, 300},
                            .calls = {{.layers = {0}}, {.layers = {1}}}};
-  std::vector<double> expected{20, 40};
-  SECTION("equally") {}
+  const auto check_finishes = [&](const std::vector<double>& expected) {
+    CHECK_THAT(alone::finish_times(workload), Catch::Matchers::Approx(expected));
+  };
+  SECTION("equally") {
+    check_finishes({20, 40});
+  }
   SECTION("from the time that each asks") {
     workload.calls[1].arrives_at = 3;
     workload.calls[1].setup = 2;
-    expected = {15, 40};
+    check_finishes({15, 40});
   }
   SECTION("up to a cap on each") {
     workload.sources[0].stream_rate = 1;
-    expected = {100, 300};
+    check_finishes({100, 300});
   }
   SECTION("and gives others what a slow registry leaves") {
     workload.sources.push_back({1, 1});
     workload.calls[0].source = 1;
-    expected = {100, 300.0 / 9};
+    check_finishes({100, 300.0 / 9});
   }
   SECTION("that hold a permit") {
     workload.permits = 1;
-    expected = {10, 40};
+    check_finishes({10, 40});
   }
   SECTION("and fetches a shared layer once") {
     workload.calls[1].layers = {0, 1};
-    expected = {10, 40};
+    check_finishes({10, 40});
   }
-  CHECK_THAT(alone::finish_times(workload), Catch::Matchers::Approx(expected));
 }
 
 }  // namespace

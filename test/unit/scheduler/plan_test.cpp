@@ -148,13 +148,14 @@ TEST_CASE_METHOD(Planned, "a connection that dies within a layer is replaced") {
   CHECK(about_stalls() == "reconnect a");
   SECTION("more patiently each time") {
     pull.attempts.reconnects = 10;
+    CHECK(about_stalls() == "nothing");
   }
   SECTION("once there is a token") {
     pull.registry->bucket = TokenBucket{{.qps = 1, .burst = 1}};
     pull.registry->bucket.take(context.now);
     CHECK(plan_for_stalls(estimates, table).wake_at == context.now + 1s);
+    CHECK(about_stalls() == "nothing");
   }
-  CHECK(about_stalls() == "nothing");
 }
 
 TEST_CASE_METHOD(Planned, "a wait for the first byte is cut short only by the progress timeout") {
@@ -205,14 +206,16 @@ TEST_CASE_METHOD(Planned, "no pull is paused if the stop would throw its work aw
   CHECK(bets.may_pause(entry, entry));
   SECTION("it unpacks") {
     pull.verdict.phase = Phase::unpacking;
+    CHECK_FALSE(bets.may_pause(entry, entry));
   }
   SECTION("the runtime cannot resume") {
     context.runtime.traits.can_resume = false;
+    CHECK_FALSE(bets.may_pause(entry, entry));
   }
   SECTION("the registry may not") {
     show(pull, 1s, {fetching("a", large, large * 3 / 4)});
+    CHECK_FALSE(bets.may_pause(entry, entry));
   }
-  CHECK_FALSE(bets.may_pause(entry, entry));
 }
 
 TEST_CASE_METHOD(Planned, "a pull's deadline protects it from its own tenant only") {
@@ -247,11 +250,12 @@ TEST_CASE_METHOD(Planned, "only a download that moves, and will for a while, fil
   CHECK_FALSE(has_room());
   SECTION("it stalls") {
     stall(ahead, 1min);
+    CHECK(has_room());
   }
   SECTION("it is about to end") {
     show(ahead, 1s, {fetching("ahead", large, large - 1)});
+    CHECK(has_room());
   }
-  CHECK(has_room());
 }
 
 TEST_CASE_METHOD(Planned, "an unpack holds the cores only for as long as it should take") {
