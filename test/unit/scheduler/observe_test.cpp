@@ -129,7 +129,9 @@ TEST_CASE_METHOD(Stages, "bytes that come a second time are a sign of life, but 
   const News again = at_step(1);
   CHECK(again.active);
   CHECK_FALSE(again.progressed);
+  CHECK(pull.download().refetches());
   CHECK(at_step(6).progressed);
+  CHECK_FALSE(pull.download().refetches());
 }
 
 TEST_CASE_METHOD(Stages, "bytes that a stop writes out are progress, but no sign of life") {

@@ -96,10 +96,12 @@ TEST_CASE_METHOD(Ordered, "after a stall the newest untried pull goes first, for
 TEST_CASE_METHOD(Ordered, "no pull is overtaken long after the runtime alone would be done") {
   const Pull& large = paused("large", 1000);
   measure_link();
-  const bool late = GENERATE(false, true);
-  large.standing.tickets.at(0).flow->baseline.advance(late ? 1000 : 0);
-  paused("small", 10);
-  CHECK(images().front() == (late ? "large" : "small"));
+  // It needs 100 s. After 50 it can still meet its deadline, but only by going first.
+  const double held_for = GENERATE(0, 50, 1000);
+  CAPTURE(held_for);
+  large.standing.tickets.at(0).flow->baseline.advance(held_for);
+  paused("smaller", 900);
+  CHECK(images().front() == (held_for > 0 ? "large" : "smaller"));
 }
 
 TEST_CASE_METHOD(Ordered, "namespaces share equally, however many pulls each has") {
@@ -141,6 +143,14 @@ TEST_CASE("a tenant that leaves and comes back keeps its debt, while others wait
   flows.charge(flow, 100, 1000);
   flows.leave(flow);
   CHECK(flows.join(tenant, 1).used == Approx(others_wait ? 100 : 0));
+}
+
+TEST_CASE("a tenant's debt to one that has no pull in line is bounded") {
+  Flows flows;
+  flows.join({.pod_namespace = "content"}, 1);
+  Flow& busy = flows.join({.pod_namespace = "busy"}, 1);
+  flows.charge(busy, 1000, 10);
+  CHECK(busy.used - flows.join({.pod_namespace = "new"}, 1).used == Approx(10));
 }
 
 TEST_CASE("virtual time runs by the service that each unit of weight gets") {

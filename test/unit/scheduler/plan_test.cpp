@@ -212,7 +212,8 @@ TEST_CASE_METHOD(Planned, "no pull is paused if the stop would throw its work aw
     context.runtime.traits.can_resume = false;
     CHECK_FALSE(bets.may_pause(entry, entry));
   }
-  SECTION("the registry may not") {
+  SECTION("the registry may not, however quickly the bytes would come again") {
+    measure_link(100.0 * large);
     show(pull, 1s, {fetching("a", large, large * 3 / 4)});
     CHECK_FALSE(bets.may_pause(entry, entry));
   }
