@@ -12,7 +12,7 @@ std::set<std::string> first_groups(const std::string& text, const std::regex& pa
 }
 
 TEST_CASE("every test that docs/reliability.md names exists") {
-  const std::regex test_case{R"re(TEST_CASE\(\s*"([^"]+)")re"};
+  const std::regex test_case{R"re(TEST_CASE(?:_METHOD\(\s*\w+,|\()\s*"([^"]+)")re"};
   std::set<std::string> tests;
   for (const auto& file : std::filesystem::recursive_directory_iterator{source_dir() / "test"}) {
     if (file.path().string().ends_with("_test.cpp")) {
