@@ -5,7 +5,6 @@
 #include <random>
 #include <thread>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <variant>
 
@@ -118,19 +117,14 @@ class Engine::Impl {
 
   // The scheduler hears of all changes at once, so that no refused pull starts in between.
   void admit_again() {
-    // A reload disturbs no pull that runs.
-    std::unordered_set<CallerId> running;
-    for (const scheduler::PullStatus& pull : status()) {
-      if (!scheduler::is_running(pull.state)) break;
-      for (const scheduler::Waiter& waiter : pull.waiters) running.insert(waiter.caller);
-    }
     std::vector<scheduler::Ruling> rulings;
     for (auto next = callers_.begin(); next != callers_.end();) {
       auto& [id, caller] = *next;
       const Admission admission =
           admit(id, {.request = *caller.attempt.request, .priority = caller.fixed_priority},
                 settings_, backend().is_containerd);
-      if (!admission.violation || !admission.violation->enforced || running.contains(id)) {
+      // A reload disturbs no attempt that runs.
+      if (!admission.violation || !admission.violation->enforced || scheduler_.is_served(id)) {
         rulings.push_back({id, admission.request.priority});
         ++next;
         continue;

@@ -30,6 +30,11 @@ void Baseline::update(const Estimates& estimates, const Pull& pull) {
 void Baseline::leave(const Tuning& tuning, const Pull& pull) {
   arrivals_.erase(pull.id);
   if (!sized_.contains(pull.id)) return;
+  if (rates_.size() > 2 * sized_.size()) {
+    std::erase_if(rates_, [this](const auto& rates) {
+      return std::ranges::none_of(sized_, [&](const auto& entry) { return entry.second.registry == rates.first; });
+    });
+  }
   if (pull.download().remaining() > 0 || pull.download().total() == 0) {
     sized_.erase(pull.id);
     computed_at_.reset();
@@ -37,7 +42,7 @@ void Baseline::leave(const Tuning& tuning, const Pull& pull) {
   }
   // To forget a pull can only make the others' deadlines earlier.
   complete_.push_back(pull.id);
-  if (std::ssize(complete_) <= tuning.most_paused) return;
+  if (std::ssize(complete_) <= tuning.remembered_pulls) return;
   sized_.erase(complete_.front());
   complete_.pop_front();
 }
@@ -45,10 +50,9 @@ void Baseline::leave(const Tuning& tuning, const Pull& pull) {
 void Baseline::recompute(const Estimates& estimates) const {
   const Context& context = estimates.context();
   // To wait for a fixed limit is the operator's choice, and there fair sharing is the measure.
-  const bool limited = !context.policy.adaptive && context.policy.max_parallel;
   alone::Workload workload{.link_rate = estimates.usual_link_rate(),
                            .streams_per_pull = context.tuning.streams_per_pull,
-                           .permits = limited ? std::nullopt : estimates.node().permits.count()};
+                           .permits = context.policy.has_fixed_limit() ? std::nullopt : estimates.node().permits.count()};
   std::map<std::string_view, std::size_t> sources;
   std::map<std::string_view, std::size_t> layers;
   for (const auto& [id, record] : sized_) {
@@ -76,8 +80,17 @@ void Baseline::recompute(const Estimates& estimates) const {
   unpacking.layer_sizes = workload.layer_sizes;
   unpacking.calls = workload.calls;
   for (alone::Call& call : unpacking.calls) call.source = 0;
-  const std::vector<double> unpacks =
-      estimates.node().unpack_measured ? alone::finish_times(unpacking) : downloads;
+  std::vector<double> unpacks = estimates.node().unpack_measured ? alone::finish_times(unpacking) : downloads;
+  // A pull unpacks only once its bytes come, which is between its arrival and this time.
+  for (std::size_t i = 0; i < downloads.size(); ++i) {
+    alone::Call& call = unpacking.calls[i];
+    double bytes = 0;
+    for (const std::size_t layer : call.layers) bytes += workload.layer_sizes[layer];
+    call.arrives_at = std::max(call.arrives_at, downloads[i] - bytes / workload.link_rate);
+  }
+  if (estimates.node().unpack_measured) {
+    std::ranges::transform(unpacks, alone::finish_times(unpacking), unpacks.begin(), [](double a, double b) { return std::min(a, b); });
+  }
 
   finishes_.clear();
   for (const auto& [id, record] : sized_) {
@@ -90,9 +103,8 @@ void Baseline::recompute(const Estimates& estimates) const {
 Baseline::Times Baseline::times(const Estimates& estimates, const Pull& pull,
                                 double unsized) const {
   const Context& context = estimates.context();
-  if (!computed_at_ || context.now - *computed_at_ >= context.tuning.trial ||
-      std::abs(estimates.usual_link_rate() / computed_for_rate_ - 1) >
-          context.tuning.lateness_share) {
+  if (!computed_at_ || context.now - *computed_at_ >= context.tuning.model_period ||
+      std::abs(estimates.usual_link_rate() / computed_for_rate_ - 1) > context.tuning.noise - 1) {
     recompute(estimates);
   }
   const double arrival = arrivals_.at(pull.id);

@@ -16,6 +16,11 @@ bool jumped_line(const Pull& pull, const Ranked& other) {
 
 bool Bets::is_owed_trial(const Pull& pull) const {
   const Tuning& tuning = estimates_.tuning();
+  // Under shared permits a trial costs others their place in line, which only a real trickle justifies.
+  if (estimates_.node().permits.count() && estimates_.link_rate() >= tuning.lowest_stream_cap &&
+      !(pull.measured.awaits_permit && pull.verdict.slow)) {
+    return false;
+  }
   return tuning.rules.trial &&
          (estimates_.crawls(pull.registry->path.capacity) ||
           estimates_.crawls(estimates_.node().link)) &&
@@ -26,7 +31,7 @@ bool Bets::is_owed_trial(const Pull& pull) const {
 bool Bets::can_stop(const Pull& pull) const {
   // A pull that restarted with all its bytes is unpacking, unless it hangs before that.
   const bool has_all_bytes = pull.download().sized() && pull.download().remaining() == 0;
-  return pull.observed() && estimates_.context().runtime.traits.can_resume &&
+  return pull.observed() && !pull.callers.empty() && estimates_.context().runtime.traits.can_resume &&
          pull.verdict.phase != Phase::unpacking && (!has_all_bytes || pull.stalled()) &&
          !is_owed_trial(pull);
 }
@@ -48,12 +53,7 @@ bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
 }
 
 bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
-  // A stop costs the pull its place in containerd's line, which only a real trickle justifies.
-  const Context& context = estimates_.context();
-  const bool suspicious =
-      estimates_.link_rate() < context.tuning.lowest_stream_cap ||
-      context.now - for_whom.verdict.blocked_since >= context.policy.slow_threshold;
-  return suspicious && is_owed_trial(for_whom) && can_stop(pull) && pull.download().streams() > 0 &&
+  return is_owed_trial(for_whom) && can_stop(pull) && pull.download().streams() > 0 &&
          (affords_bytes(estimates_, pull) ||
           pull.download().silence() >= estimates_.tuning().risky_reconnect);
 }
@@ -61,7 +61,7 @@ bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
 bool Bets::may_displace(const Pull& pull) const {
   const Context& context = estimates_.context();
   if (!pull.observed() || !context.runtime.traits.can_resume) {
-    return context.now - pull.placed_at >=
+    return !pull.callers.empty() && context.now - pull.placed_at >=
            doubled(context.tuning.blind_patience, pull.attempts.displacements);
   }
   return pull.verdict.slow && can_stop(pull) && !is_on_second_try(pull) &&
@@ -72,7 +72,7 @@ bool Bets::may_take_permits_of(const Pull& pull, const Ranked& for_whom) const {
   const Tuning& tuning = estimates_.tuning();
   const Download& download = pull.download();
   const bool unmeasured_silence =
-      !pull.registry->path.capacity.known() && download.silence() >= tuning.silence;
+      !pull.registry->path.capacity.known() && download.silence() >= std::max(tuning.silence, estimates_.node().link.known() ? estimates_.longest_fair_step() : Duration{});
   const bool idles = pull.verdict.health != Health::healthy || unmeasured_silence;
   if (!idles || !can_stop(pull) || is_on_second_try(pull)) return false;
   if (download.partial_bytes() > 0) {

@@ -74,6 +74,12 @@ void Calls::submit(CallerId id, const Request& request) {
   if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
 }
 
+bool Calls::is_served(CallerId id) {
+  const Caller* caller = callers_.find(id);
+  const Pull* pull = caller == nullptr ? nullptr : table_.find(caller->pull);
+  return pull != nullptr && pull->running() && caller->sequence <= pull->attempts.callers_before;
+}
+
 void Calls::set_priority(CallerId id, Priority priority) {
   Caller* caller = callers_.find(id);
   if (caller == nullptr || caller->tenant.priority == priority) return;
@@ -118,7 +124,8 @@ std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult
     again.sequence = 0;
     again.arrived_at = context_.now;
     attach(pull, callers_.add(std::move(again)));
-    if (pull.callers.size() == 1 && pull.attempts.count > 0) {
+    const bool ran_out = context_.now - pull.arrived_at - pull.backed_off_for >= timeout;
+    if (pull.callers.size() == 1 && pull.attempts.count > 0 && ran_out) {
       pull.attempts.callers_before = callers_.last_sequence();
       apply(End{&pull, result});
     }
@@ -248,7 +255,7 @@ void Calls::hand_over(const Pull& ended, const std::vector<Caller*>& callers, Du
   Pull& next = table_.create(ended.merge_key, ended.image, ended.registry->host);
   next.rechecks_tag = rechecks_tag;
   for (Caller* caller : callers) attach(next, *caller);
-  table_.emit(next, event::Queued{});
+  table_.emit(next, event::Queued{.rechecks_tag = rechecks_tag});
   for (const Caller* caller : callers) {
     if (caller->id != next.shown.id) table_.emit(next, *caller, event::Merged{});
   }

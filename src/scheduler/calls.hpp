@@ -18,6 +18,7 @@ class Calls {
 
   [[nodiscard]] std::size_t waiting() const { return callers_.size(); }
 
+  [[nodiscard]] bool is_served(CallerId id);
   void submit(CallerId id, const Request& request);
   // A caller that has hung up, with PullResult::abandoned, gets no answer.
   void dismiss(CallerId id, PullResult result);

@@ -7,11 +7,8 @@
 namespace pulld::scheduler {
 namespace {
 
-using namespace std::chrono_literals;
-
 // Streams come in whole numbers, so a wish for a little more than one must not let in another pull.
 constexpr double part_of_a_stream = 0.4;
-constexpr double most_of_them = 0.75;
 
 template <class Iterator>
 Duration total_length(Iterator first, Iterator last) {
@@ -38,24 +35,24 @@ void Capacity::add(const Tuning& tuning, const Sample& sample) {
          total_length(samples_.begin(), samples_.end()) > tuning.sample_memory) {
     samples_.pop_front();
   }
-  if (tuning.rules.trim_bursts && on_drop_ == OnDrop::forget) trim_bursts();
+  if (tuning.rules.trim_bursts && on_drop_ == OnDrop::forget) trim_bursts(tuning);
   summarise(tuning);
 }
 
 // After a hiccup the socket buffers empty faster than the path can go. Such a sample is lowered
 // once as many streams have steadily carried less.
-void Capacity::trim_bursts() {
+void Capacity::trim_bursts(const Tuning& tuning) {
   Sample steady{.rate = 0, .streams = samples_.back().streams, .length = {}};
   auto sample = samples_.rbegin();
-  for (; sample != samples_.rend() && steady.length < 1s; ++sample) {
+  for (; sample != samples_.rend() && steady.length < tuning.steady_for; ++sample) {
     if (sample->rough) return;
     steady.rate = std::max(steady.rate, sample->rate);
     steady.streams = std::min(steady.streams, sample->streams);
     steady.length += sample->length;
   }
   for (; sample != samples_.rend(); ++sample) {
-    if (sample->streams > 1.1 * steady.streams) continue;
-    sample->rate = std::min(sample->rate, 1.1 * steady.rate);
+    if (sample->streams > tuning.noise * steady.streams) continue;
+    sample->rate = std::min(sample->rate, tuning.noise * steady.rate);
   }
 }
 
@@ -81,7 +78,7 @@ void Capacity::summarise(const Tuning& tuning) {
       most_registries_ = std::max(most_registries_, sample.registries);
       saturated_ |=
           each < uncapped * (sample.rough ? tuning.rough_saturation : tuning.near_capacity);
-    } else if (!sample.rough && each >= 0.8 * stream_rate_) {
+    } else if (!sample.rough && each >= tuning.near_stream_rate * stream_rate_) {
       capped_for += sample.length;
     }
   }
@@ -94,19 +91,19 @@ double Capacity::expected(double streams) const {
   return std::min(rate_, streams * stream_rate_);
 }
 
-bool Capacity::may_widen(Offer offer) const {
+bool Capacity::may_widen(const Tuning& tuning, Offer offer) const {
   const bool tried_all =
-      most_pulls_ >= most_of_them * offer.pulls || widest_full_ >= most_of_them * offer.streams;
+      most_pulls_ >= tuning.tried_enough * offer.pulls || widest_full_ >= tuning.near_capacity * offer.streams;
   return !saturated_ && (capped_ || !tried_all);
 }
 
 double Capacity::streams_wanted(const Tuning& tuning, Offer offer) const {
   const double knee = rate_ / stream_rate_;
-  if (may_widen(offer)) return tuning.experiment_factor * knee;
+  if (may_widen(tuning, offer)) return tuning.experiment_factor * knee;
   if (!capped_)
     return std::min(std::max(0.1, knee / tuning.experiment_factor - part_of_a_stream),
                     rate_ / tuning.lowest_stream_cap);
-  return 1.1 * knee - part_of_a_stream;
+  return tuning.noise * knee - part_of_a_stream;
 }
 
 }  // namespace pulld::scheduler

@@ -35,13 +35,13 @@ class Capacity {
     int pulls;
     int streams;
   };
-  // Whether more streams might carry more, and that has yet to be tried.
-  [[nodiscard]] bool may_widen(Offer offer) const;
   // Requires known().
   [[nodiscard]] double streams_wanted(const Tuning& tuning, Offer offer) const;
 
  private:
-  void trim_bursts();
+  // Whether more streams might carry more, and that has yet to be tried.
+  [[nodiscard]] bool may_widen(const Tuning& tuning, Offer offer) const;
+  void trim_bursts(const Tuning& tuning);
   void summarise(const Tuning& tuning);
 
   OnDrop on_drop_ = OnDrop::forget;

@@ -39,7 +39,9 @@ double Estimates::proven_path_rate(const Pull& pull) const {
 double Estimates::proven_stream_rate(const Pull& pull) const {
   const Path& path = pull.registry->path;
   const double rate = proven_path_rate(pull);
-  return path.capacity.capped() || path.limits_itself ? std::min(path.capacity.stream_rate(), rate)
+  // Under shared permits there are always as many streams, so a cap never shows.
+  const bool cannot_tell = node_.permits.count() && path.capacity.known() && !path.capacity.saturated();
+  return path.capacity.capped() || path.limits_itself || cannot_tell ? std::min(path.capacity.stream_rate(), rate)
                                                       : rate;
 }
 
@@ -54,6 +56,10 @@ double Estimates::fair_stream_rate(const Pull& pull) const {
 double Estimates::fair_bytes(const Pull& pull, const Step& step) const {
   return std::min(pull.registry->path.capacity.stream_rate() * to_seconds(step.took),
                   path_rate(pull) * to_seconds(step.share));
+}
+
+Duration Estimates::longest_fair_step() const {
+  return scaled(time_for(std::max(1, node_.moving_streams) * step_bytes, link_rate()), tuning().lag_factor);
 }
 
 bool Estimates::crawls(const Capacity& capacity) const {

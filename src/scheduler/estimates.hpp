@@ -26,6 +26,8 @@ class Estimates {
   [[nodiscard]] double fair_stream_rate(const Pull& pull) const;
   // The least that a stream should have got in the time of this step; 0 likewise.
   [[nodiscard]] double fair_bytes(const Pull& pull, const Step& step) const;
+  // A longer silence cannot be put down to the link, whatever the registry.
+  [[nodiscard]] Duration longest_fair_step() const;
   // Whether streams carry so little that a trickle cannot be told from a slow link.
   [[nodiscard]] bool crawls(const Capacity& capacity) const;
 

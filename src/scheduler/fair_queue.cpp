@@ -103,11 +103,10 @@ void FairQueue::charge(Pull& pull, Bytes bytes, int tokens) {
   const double used = dominant_use(standing) - before;
   const auto sharers = static_cast<double>(standing.tickets.size());
   // Under a fixed limit, the time that attempts take to start and to unpack is the limit's doing.
-  const bool limited = !context.policy.adaptive && context.policy.max_parallel;
   const bool fetches = pull.download().total() > 0 && !pull.stalled();
   for (const Ticket& ticket : standing.tickets) {
     flows_.charge(*ticket.flow, used / sharers, 2 * head_start(pull));
-    if (!limited) continue;
+    if (!context.policy.has_fixed_limit()) continue;
     ticket.flow->baseline.advance((fetches ? static_cast<double>(bytes) : used) /
                                   estimates_.usual_link_rate());
   }
@@ -115,8 +114,7 @@ void FairQueue::charge(Pull& pull, Bytes bytes, int tokens) {
 
 // The link's time goes to the tenants by their streams.
 void FairQueue::pass_time(std::span<Pull* const> running, Duration elapsed) {
-  const Policy& policy = estimates_.context().policy;
-  if (!policy.adaptive && policy.max_parallel) return;
+  if (estimates_.context().policy.has_fixed_limit()) return;
   std::map<Flow*, double> streams;
   double all = 0;
   for (const Pull* pull : running) {
@@ -174,7 +172,7 @@ double FairQueue::cost(const Pull& pull, double bytes) const {
 
 Pull* FairQueue::newest_after_stall() const {
   const bool applies =
-      estimates_.context().now < stall_forgotten_at_ || estimates_.crawls(estimates_.node().link);
+      estimates_.context().now < stall_forgotten_at_ || (estimates_.node().link.known() && estimates_.link_rate() < estimates_.tuning().lowest_stream_cap);
   return applies && estimates_.tuning().rules.newest_after_stall && !untried_.empty()
              ? untried_.rbegin()->second
              : nullptr;
@@ -208,7 +206,7 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
   std::vector<std::pair<Turn, Ranked>> turns;
   for (const auto& [flow, own] : by_flow) {
     double ahead = 0;
-    double turn = -VirtualClock::for_ever;
+    double turn = -std::numeric_limits<double>::infinity();
     for (const Ranked& entry : order_within(estimates_, *flow, own, unsized)) {
       const Pull& pull = *entry.pull;
       ahead += cost(pull, entry.work);

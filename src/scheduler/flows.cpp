@@ -1,6 +1,7 @@
 #include "flows.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace pulld::scheduler {
 
@@ -26,7 +27,7 @@ Flow& Flows::join(const Tenant& tenant, double weight) {
   Flow& flow = flows_.try_emplace(tenant, Flow{.tenant = tenant, .weight = weight}).first->second;
   if (flow.tickets++ == 0) {
     const bool was_idle = idle_.erase({flow.used, tenant}) > 0;
-    clock_.share(was_idle ? flow.used : 0, VirtualClock::for_ever, weight);
+    clock_.change(was_idle ? flow.used : 0, weight);
     flow.backlog = 0;
   }
   charge(flow, 0, 0);
@@ -35,7 +36,7 @@ Flow& Flows::join(const Tenant& tenant, double weight) {
 
 void Flows::leave(Flow& flow) {
   if (--flow.tickets > 0) return;
-  clock_.share(flow.used, VirtualClock::for_ever, -flow.weight);
+  clock_.change(flow.used, -flow.weight);
   flow.baseline = {};
   idle_.emplace(std::pair{flow.used, flow.tenant}, &flow);
   if (idle_.size() == flows_.size()) *this = {};
@@ -57,7 +58,7 @@ void Flows::charge(Flow& flow, double amount, double margin) {
 }
 
 double Flows::latest_turn_of_others() const {
-  double latest = -VirtualClock::for_ever;
+  double latest = -std::numeric_limits<double>::infinity();
   for (const auto& [lane, flows] : lanes_) {
     if (lane.kind == Kind::stuck) continue;
     latest = std::max(latest, std::get<0>(flows.rbegin()->first));

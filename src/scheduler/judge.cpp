@@ -52,7 +52,7 @@ bool lags(const Estimates& estimates, const Pull& pull, Verdict& verdict) {
   }
   const Instant now = estimates.context().now;
   verdict.behind_since = verdict.behind_since.value_or(now);
-  return now - *verdict.behind_since > estimates.tuning().lag_grace + estimates.resume_time(pull);
+  return now - *verdict.behind_since > estimates.tuning().lag_grace + std::max(estimates.setup(pull) / 2, estimates.resume_time(pull));
 }
 
 bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
@@ -64,7 +64,7 @@ bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
   // With nothing to compare it with, this may just be a slow link.
   return download.silence() >= (download.step_time() > Duration{}
                                     ? scaled(download.step_time(), tuning.lag_factor)
-                                    : tuning.unmeasured_silence);
+                                    : std::max(tuning.unmeasured_silence, estimates.longest_fair_step()));
 }
 
 Health own_health(const Estimates& estimates, const Observation& seen, Verdict& verdict) {

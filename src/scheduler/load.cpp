@@ -41,18 +41,20 @@ void Load::add(const Pull& pull) {
 
 bool Load::link_has_room(const Pull& pull) const {
   const NodeModel& node = estimates_.node();
+  const bool mixed = streams_.size() > streams_.count(pull.registry);
+  // Its stop is about to show the rate.
+  if (!node.link.known() && table_.awaits_flush(pull)) return false;
   if (const auto permits = node.permits.count()) {
     if (all_streams_ >= *permits) return false;
     // It would take back the permits that it was paused to free.
     if (has_newcomer_ && pull.download().sized() && !pull.running()) return false;
+    // A permit that stays unused is lost to a registry that is slow for each stream.
+    if (pull.registry->path.capacity.capped() || mixed) return true;
   } else if (!node.link.known()) {
-    // A stop is about to show the rate.
-    if (table_.awaits_flush(pull)) return false;
     // Should the link turn out to be wide, the moment lost is little to a far longer download.
     return pull.download().remaining() / estimates_.tuning().far_longer <= least_left_;
   }
   if (!estimates_.tuning().rules.limit_streams || !node.link.known()) return true;
-  const bool mixed = streams_.size() > streams_.count(pull.registry);
   return mixed ? has_room_in_mix(pull) : registry_has_room(pull);
 }
 

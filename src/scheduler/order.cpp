@@ -100,7 +100,7 @@ Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backl
            .work = bytes,
            .needs = sized ? estimates.download_time(pull) : from_seconds(seconds)}};
   const bool by_arrival = estimates.context().policy.order == PullOrder::arrival;
-  job.key = pull.rechecks_tag ? -1
+  job.key = pull.rechecks_tag && bytes == 0 ? -1
             : by_arrival      ? static_cast<double>(pull.id)
                               : seconds / (tuning.rules.weigh_by_pods ? pull.pods() : 1);
   if (by_arrival || !tuning.rules.deadlines || !estimates.node().link.known() ||
@@ -156,7 +156,8 @@ std::vector<Ranked> order_within(const Estimates& estimates, const Flow& flow,
   std::ranges::stable_sort(jobs, {}, [](const Job& job) {
     return std::pair{!job.ranked.overdue(), job.key};
   });
-  meet_deadlines(jobs, backlog);
+  // Only the status ranks more, and may be approximate.
+  if (std::ssize(jobs) <= 4 * estimates.tuning().most_ranked) meet_deadlines(jobs, backlog);
 
   std::vector<Ranked> order;
   order.reserve(pulls.size());

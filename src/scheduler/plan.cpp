@@ -1,6 +1,7 @@
 #include "plan.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 #include <variant>
 
@@ -44,7 +45,7 @@ class Walk {
   Instant admissions_resume_at_;
   std::vector<Ranked> ahead_;   // Healthy pulls with bytes to fetch, running or not.
   std::vector<Ranked> behind_;  // The running pulls further down, the last ranked first.
-  double least_used_ = VirtualClock::for_ever;  // Of their tenants.
+  double least_used_ = std::numeric_limits<double>::infinity();  // Of their tenants.
   bool cores_taken_ = false;
 };
 
@@ -119,7 +120,7 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
     const bool paced = pull.earliest_retry <= context_.now;
     return Wait{paced ? WaitReason::registry_cooldown : WaitReason::retry, pull.not_before};
   }
-  if (pull.attempts.count == 0 && context_.now < admissions_resume_at_) {
+  if (pull.attempts.count == 0 && !pull.rechecks_tag && context_.now < admissions_resume_at_) {
     return Wait{WaitReason::admissions_paused, admissions_resume_at_};
   }
   if (waits_for_link(entry)) return Wait{WaitReason::pulls_ahead};

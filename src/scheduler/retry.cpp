@@ -29,8 +29,9 @@ std::optional<GiveUp> refusal(const FailedAttempt& attempt) {
     case Outcome::not_found:
     case Outcome::other_error:
       // If the name resolved a moment ago, a mirror's 404 is more likely hiding another error.
-      if (!attempt.resolved && !attempt.resolved_before) return GiveUp{.refused = true};
-      return std::nullopt;
+      if (attempt.resolved || attempt.resolved_before) return std::nullopt;
+      // Errors of DNS and of certificates may pass, as when the node has just booted.
+      return GiveUp{.refused = attempt.outcome == Outcome::not_found};
     default:
       return std::nullopt;
   }
@@ -115,12 +116,18 @@ Instant RetryBudget::reserve(const Context& context) {
 
 void RetryBudget::recovered() {
   turns_ = 0;
-  last_turn_ = down_until_ = {};
+  last_turn_ = down_until_ = last_failure_until_ = {};
 }
 
 void RetryBudget::gave_up(const Context& context, const Names& names, bool whole_registry) {
   const Instant until = context.now + context.tuning.outage_memory;
-  if (whole_registry || context.now < down_until_) down_until_ = until;
+  // One image may be broken by itself.
+  const bool second_image = context.now < last_failure_until_ && names[0] != last_failed_image_;
+  if ((whole_registry && second_image) || context.now < down_until_) down_until_ = until;
+  if (whole_registry) {
+    last_failed_image_ = names[0];
+    last_failure_until_ = until;
+  }
   if (given_up_until_.size() >= limits::remembered_failures) given_up_until_.clear();
   for (const std::string& name : names) {
     if (!name.empty()) given_up_until_[name] = until;

@@ -32,6 +32,8 @@ class RetryBudget {
   int turns_ = 0;
   Instant last_turn_{};
   Instant down_until_{};
+  std::string last_failed_image_;
+  Instant last_failure_until_{};
   std::map<std::string, Instant> given_up_until_;
 };
 

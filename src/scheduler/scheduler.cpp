@@ -70,7 +70,7 @@ std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
   for (const auto& [pull, wait] : next.waits) {
     wake_at(wait.until);
     if (wait.reason == WaitReason::node_token || wait.reason == WaitReason::registry_token) {
-      pull->token_wanted_at = pull->token_wanted_at.value_or(context.now);
+      table.note_token_wait(*pull);
     }
   }
   return std::nullopt;
@@ -251,6 +251,10 @@ Effects Scheduler::advance(Instant now) {
 
 std::optional<Instant> Scheduler::next_wakeup() const {
   return stages_->wakeup;
+}
+
+bool Scheduler::is_served(CallerId caller) const {
+  return stages_->calls.is_served(caller);
 }
 
 std::vector<PullStatus> Scheduler::status(Instant now) const {

@@ -108,18 +108,20 @@ std::optional<Action> measure_by_stop(const Estimates& estimates, const Table& t
 
 // A caller that joined late needs another attempt, for the tag. Where that takes long, it has to
 // run beside this one, as it would without pulld.
-bool should_split(const Estimates& estimates, const Table& table, const Pull& pull) {
+std::optional<Action> serve_late_callers(const Estimates& estimates, const Table& table, Pull& pull) {
   const Context& context = estimates.context();
   const Download& download = pull.download();
   const std::uint64_t covered = pull.attempts.callers_before;
-  if (pull.callers.empty() || pull.callers.begin()->first > covered ||
-      pull.callers.rbegin()->first <= covered) {
-    return false;
+  if (pull.callers.empty() || pull.callers.rbegin()->first <= covered) return std::nullopt;
+  const Duration setup = download.ever_opened_layer() ? estimates.setup(pull) : download.requesting_for();
+  if (pull.observed() ? setup < context.tuning.silence : !pull.verdict.slow) return std::nullopt;
+  if (pull.callers.begin()->first > covered) {
+    // Its own callers have left, so it is of use only for what it has fetched.
+    const bool has_nothing = pull.observed() && !download.sized();
+    return has_nothing ? std::optional<Action>{End{&pull, PullResult::abandoned}} : std::nullopt;
   }
-  const Duration setup =
-      download.ever_opened_layer() ? estimates.setup(pull) : download.requesting_for();
   const auto limit = context.policy.max_parallel;
-  return setup >= context.tuning.silence && (!limit || std::ssize(table.running()) < *limit);
+  return !limit || table.slots() < *limit ? std::optional<Action>{Split{&pull}} : std::nullopt;
 }
 
 }  // namespace
@@ -159,7 +161,7 @@ StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
       if (!wait && context.runtime.reachable) return {Reconnect{pull, timed_out}};
       if (wait) plan.wake_at = std::min(plan.wake_at.value_or(wait->until), wait->until);
     }
-    if (should_split(estimates, table, *pull)) return {Split{pull}};
+    if (const auto action = serve_late_callers(estimates, table, *pull)) return {action};
     if (const auto action = take_over_layer(estimates, table, *pull)) return {action};
   }
   plan.action = measure_by_stop(estimates, table);

@@ -153,6 +153,7 @@ void Table::apply(const Start& start) {
                                .queued = now - pull.placed_at,
                                .token_wait = now - pull.token_wanted_at.value_or(now)};
   if (pull.ranks_last() || pull.awaits_first_byte()) pull.account.lost_time += started.queued;
+  if (attempts.failures.since) *attempts.failures.since += started.queued;
   attempts.callers_before = pull.callers.rbegin()->first;
   if (attempts.count > 1)
     spare_requests_ -= 1 + std::min<double>(context_.tuning.streams_per_pull,

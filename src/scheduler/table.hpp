@@ -46,6 +46,7 @@ class Table {
   void back_off(Pull& pull, Instant until, Instant earliest);
   // Call after a change to the pull's callers.
   void refresh(Pull& pull) { queue_.update(pull); }
+  void note_token_wait(Pull& pull) const { pull.token_wanted_at = pull.token_wanted_at.value_or(context_.now); }
   void release_due();
   void reconfigure();
 

@@ -14,14 +14,9 @@ constexpr double no_weight = 1e-6;
 void VirtualClock::change(double at, double weight) {
   if (at <= now_) {
     weight_ += weight;
-  } else if (at < for_ever && std::abs(changes_[at] += weight) < no_weight) {
+  } else if (std::abs(changes_[at] += weight) < no_weight) {
     changes_.erase(at);
   }
-}
-
-void VirtualClock::share(double from, double until, double weight) {
-  change(from, weight);
-  change(until, -weight);
 }
 
 void VirtualClock::advance(double service) {

@@ -13,7 +13,12 @@ class EventLogger {
  public:
   explicit EventLogger(const scheduler::Event& event) : event_{event} {}
 
-  void operator()(const event::Queued& /*queued*/) const { log::info("pull queued", caller()); }
+  void operator()(const event::Queued& queued) const {
+    log::Fields fields = caller();
+    if (queued.rechecks_tag) fields.emplace_back("reason", "tag_recheck");
+    log::info("pull queued", fields);
+  }
+
   void operator()(const event::Merged& /*merged*/) const { log::info("caller joined", caller()); }
   void operator()(const event::Left& /*left*/) const { log::info("caller left", caller()); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 
@@ -21,7 +22,7 @@ constexpr double to_seconds(Duration duration) {
 constexpr Duration from_seconds(double seconds) {
   constexpr double longest = 10 * 365 * 86400.0;
   return std::chrono::duration_cast<Duration>(
-      std::chrono::duration<double>(seconds < longest ? seconds : longest));
+      std::chrono::duration<double>(seconds < longest ? std::max(seconds, -longest) : longest));
 }
 
 }  // namespace pulld

@@ -45,7 +45,9 @@ enum class PullResult {
 
 namespace event {
 
-struct Queued {};
+struct Queued {
+  bool rechecks_tag = false;  // For callers that joined an earlier pull after it had begun.
+};
 // The event's pod joined a pull that was already there.
 struct Merged {};
 // The event's pod stopped waiting.

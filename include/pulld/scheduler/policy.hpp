@@ -36,6 +36,7 @@ struct Policy {
   int max_slow = 3;
   std::map<std::string, RegistryLimits> registries;  // By normalised host, with its port.
 
+  [[nodiscard]] bool has_fixed_limit() const { return !adaptive && max_parallel; }
   bool operator==(const Policy&) const = default;
 };
 

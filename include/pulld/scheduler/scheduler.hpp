@@ -51,6 +51,8 @@ class Scheduler {
   [[nodiscard]] Effects advance(Instant now);
   [[nodiscard]] std::optional<Instant> next_wakeup() const;
 
+  // Whether a running attempt is for this caller.
+  [[nodiscard]] bool is_served(CallerId caller) const;
   // Running pulls first, then the others in the order they would start.
   [[nodiscard]] std::vector<PullStatus> status(Instant now) const;
   [[nodiscard]] Summary summary(Instant now) const;

@@ -23,10 +23,6 @@ enum class PullState {
 };
 inline constexpr std::size_t pull_state_count = 7;
 
-constexpr bool is_running(PullState state) {
-  return state >= PullState::resolving;
-}
-
 // Why a pull is not moving.
 enum class WaitReason {
   none,

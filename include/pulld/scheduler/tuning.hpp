@@ -27,7 +27,7 @@ struct Rules {
   bool trim_bursts = true;           // Samples that the path cannot sustain are lowered.
 };
 
-// Every threshold of the scheduler. Operators set none of them. Rates are bytes a second.
+// The thresholds by which the scheduler decides. Operators set none of them. Rates are bytes a second.
 struct Tuning {
   using Millis = std::chrono::milliseconds;
   using Seconds = std::chrono::seconds;
@@ -60,8 +60,12 @@ struct Tuning {
   Duration sample_memory = Seconds{60};  // Of busy time. Expiry repeats the experiments.
   int fewest_samples = 40;
   double near_capacity = 0.7;     // A sample this close to the best rate counts as full.
-  double rough_saturation = 0.5;  // A rough sample must be this much slower to prove a full link.
+  double rough_saturation = 0.6;  // A rough sample must be this much slower to prove a full link.
   double steady_streams = 1.3;    // Their number has grown by at most this factor.
+  double near_stream_rate = 0.8;  // Likewise for one stream.
+  double noise = 1.1;  // Rates that differ by less are the same.
+  Duration steady_for = Seconds{1};  // A lower rate for so long shows that a higher one was a burst.
+  double tried_enough = 0.6;  // This share of the pulls counts as the widest experiment.
   double experiment_factor = 3;   // By how much the streams are widened or narrowed for a test.
   double shortfall = 0.65;        // Samples below this share of the model mean that it dropped,
   double rough_shortfall = 0.3;   // or below this share if they may understate the rate,
@@ -104,11 +108,13 @@ struct Tuning {
       0.5;                  // Each earlier attempt makes a pause for the link this much dearer.
   double probe_margin = 8;  // A probe may find nothing shorter.
   double probe_margin_beside = 2.7;  // In set-up times, where the probe needs to pause nothing.
-  Duration lateness = Seconds{7};  // A deadline is this long after the runtime alone would be done,
-  double lateness_share = 0.07;    // and this share of its time.
+  Duration lateness = Seconds{6};  // A deadline is this long after the runtime alone would be done,
+  double lateness_share = 0.03;    // and this share of its time.
   Duration quantum = Seconds{2};   // The shortest turn of one tenant before another's.
   int most_paused = 32;            // Each holds a lease, so past this pulld stops probing.
   int shortlist = 6;               // Of namespaces, and of each one's pulls.
+  int remembered_pulls = 32;  // Complete ones, in the model of the runtime alone.
+  Duration model_period = Seconds{1};  // That model is run again at least this often.
   int most_ranked = 64;            // More running pulls are ranked only after an inspection.
   int namespaces_per_pull = 4;     // Whose place in line a shared pull can use.
 
