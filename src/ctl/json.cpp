@@ -76,6 +76,7 @@ Json finished_json(const api::FinishedPull& pull) {
           {"finishedAt", rfc3339(pull.finished_unix_seconds())},
           {"downloadedBytes", pull.downloaded_bytes()},
           {"queuedSeconds", seconds(pull.queued_seconds())},
+          {"retryingSeconds", seconds(pull.retrying_seconds())},
           {"downloadSeconds", seconds(pull.download_seconds())},
           {"unpackSeconds", seconds(pull.unpack_seconds())},
           {"errors", list(pull.errors(), error_json)}};

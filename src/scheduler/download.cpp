@@ -34,7 +34,7 @@ void Download::stop(Instant now) {
   metadata_since_.reset();
   unpacking_since_.reset();
   for (Layer& layer : layers_) {
-    layer.cut_short = layer.streams() && layer.steps == 0
+    layer.cut_short = layer.streams() && layer.steps == 0 && layer.offset == layer.resumed_from
                           ? telling({now - layer.since, layer.share})
                           : std::nullopt;
     layer.open = layer.awaits_permit = false;

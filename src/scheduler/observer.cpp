@@ -81,6 +81,7 @@ Observation Observer::observe_end(Pull& pull, const AttemptResult& result) {
     seen.downloaded += rest;
     pull.measured.downloaded += rest;
   }
+  learn_from_total(pull);
   if (const auto total = static_cast<double>(pull.download().total()); total > 0) {
     const double kept = context_.tuning.memory_of_pulls;
     node_.typical_size = kept * node_.typical_size + (1 - kept) * total;
@@ -114,6 +115,7 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
     seen.downloaded += counter_.count(layer, pull.arrived_at, context_.now);
   }
   measured.downloaded += seen.downloaded;
+  learn_from_total(pull);
   if (seen.news.flushed) measured.flushed_nothing = seen.news.flushed->bytes == 0;
   if (download.remaining() > 0) measured.present = false;  // The tag has moved.
   if (download.streams() > 0 || measured.layer_holder != PullId{})
@@ -151,6 +153,27 @@ void Observer::learn_rates(const Pull& pull, const News& news) {
   for (const Segment& segment : news.segments) {
     path.meter.add(segment);
     node_.meter.add(segment);
+  }
+}
+
+// Bytes that come between two inspections make no steps, yet they show the least that a path can
+// do.
+void Observer::learn_from_total(const Pull& pull) {
+  const Tuning& tuning = context_.tuning;
+  const Duration ran = context_.now - pull.placed_at;
+  if (!pull.running() || pull.attempts.count > 1 || ran <= Duration{} ||
+      pull.measured.downloaded <= tuning.streams_per_pull * step_bytes) {
+    return;
+  }
+  const double streams = std::clamp<double>(static_cast<double>(pull.download().layers().size()), 1,
+                                            tuning.streams_per_pull);
+  const Sample sample{.rate = static_cast<double>(pull.measured.downloaded) / to_seconds(ran),
+                      .streams = streams,
+                      .length = ran,
+                      .rough = true,
+                      .pulls = 1};
+  for (Capacity* capacity : {&pull.registry->path.capacity, &node_.link}) {
+    if (sample.rate > 2 * capacity->rate()) capacity->add(tuning, sample);
   }
 }
 
@@ -201,7 +224,11 @@ bool Observer::learn_resuming(Pull& pull, const FirstByte& first) const {
     resuming = Resuming::works;
     pull.account.bytes_at_risk = 0;
   }
-  if (first.least - usual <= replay / 2 + context_.tuning.lag_grace) return false;
+  const Duration waited = first.least - usual;
+  // A very short or a far longer wait has other causes.
+  if (waited <= std::max(replay / 2, context_.tuning.lag_grace) ||
+      waited > scaled(replay, context_.tuning.lag_factor))
+    return false;
   pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
   return std::exchange(resuming, Resuming::fails) != Resuming::fails;
 }

@@ -52,6 +52,7 @@ class Observer {
   void learn_setup(Pull& pull) const;
   void learn_rates(const Pull& pull, const News& news);
   void learn_from_step(const Pull& pull, const Step& step, std::span<Pull* const> running);
+  void learn_from_total(const Pull& pull);
   bool learn_resuming(Pull& pull, const FirstByte& first) const;
   void measure_link(std::span<const Report> reports, std::span<Pull* const> running);
 

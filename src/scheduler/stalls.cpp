@@ -108,12 +108,14 @@ std::optional<Action> measure_by_stop(const Estimates& estimates, const Table& t
 
 // A caller that joined late needs another attempt, for the tag. Where that takes long, it has to
 // run beside this one, as it would without pulld.
-std::optional<Action> serve_late_callers(const Estimates& estimates, const Table& table, Pull& pull) {
+std::optional<Action> serve_late_callers(const Estimates& estimates, const Table& table,
+                                         Pull& pull) {
   const Context& context = estimates.context();
   const Download& download = pull.download();
   const std::uint64_t covered = pull.attempts.callers_before;
   if (pull.callers.empty() || pull.callers.rbegin()->first <= covered) return std::nullopt;
-  const Duration setup = download.ever_opened_layer() ? estimates.setup(pull) : download.requesting_for();
+  const Duration setup =
+      download.ever_opened_layer() ? estimates.setup(pull) : download.requesting_for();
   if (pull.observed() ? setup < context.tuning.silence : !pull.verdict.slow) return std::nullopt;
   if (pull.callers.begin()->first > covered) {
     // Its own callers have left, so it is of use only for what it has fetched.
@@ -137,6 +139,10 @@ std::optional<Wait> token_wait(Instant now, const Table& table, const Pull& pull
 StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
   const Context& context = estimates.context();
   const Duration timeout = context.policy.progress_timeout;
+  // Another pull's try at a layer is as good as a reconnect, and may be better.
+  for (const Pull* pull : table.running()) {
+    if (const auto action = take_over_layer(estimates, table, *pull)) return {action};
+  }
   StallPlan plan;
   for (Pull* pull : table.running()) {
     const Download& download = pull->download();
@@ -162,7 +168,6 @@ StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
       if (wait) plan.wake_at = std::min(plan.wake_at.value_or(wait->until), wait->until);
     }
     if (const auto action = serve_late_callers(estimates, table, *pull)) return {action};
-    if (const auto action = take_over_layer(estimates, table, *pull)) return {action};
   }
   plan.action = measure_by_stop(estimates, table);
   return plan;

@@ -95,6 +95,7 @@ void fill(api::FinishedPull& out, const telemetry::PullRecord& record) {
   out.set_attempts(record.outcome.attempts);
   out.set_finished_unix_seconds(std::chrono::system_clock::to_time_t(record.finished_at));
   out.set_downloaded_bytes(record.outcome.downloaded);
+  out.set_retrying_seconds(to_seconds(record.outcome.retrying));
   out.set_queued_seconds(to_seconds(record.outcome.queued));
   out.set_download_seconds(to_seconds(record.outcome.downloading));
   out.set_unpack_seconds(to_seconds(record.outcome.unpacking));

@@ -27,7 +27,8 @@ struct Rules {
   bool trim_bursts = true;           // Samples that the path cannot sustain are lowered.
 };
 
-// The thresholds by which the scheduler decides. Operators set none of them. Rates are bytes a second.
+// The thresholds by which the scheduler decides. Operators set none of them. Rates are bytes a
+// second.
 struct Tuning {
   using Millis = std::chrono::milliseconds;
   using Seconds = std::chrono::seconds;
@@ -63,12 +64,13 @@ struct Tuning {
   double rough_saturation = 0.6;  // A rough sample must be this much slower to prove a full link.
   double steady_streams = 1.3;    // Their number has grown by at most this factor.
   double near_stream_rate = 0.8;  // Likewise for one stream.
-  double noise = 1.1;  // Rates that differ by less are the same.
-  Duration steady_for = Seconds{1};  // A lower rate for so long shows that a higher one was a burst.
-  double tried_enough = 0.6;  // This share of the pulls counts as the widest experiment.
-  double experiment_factor = 3;   // By how much the streams are widened or narrowed for a test.
-  double shortfall = 0.65;        // Samples below this share of the model mean that it dropped,
-  double rough_shortfall = 0.3;   // or below this share if they may understate the rate,
+  double noise = 1.1;             // Rates that differ by less are the same.
+  Duration steady_for =
+      Seconds{1};                // A lower rate for so long shows that a higher one was a burst.
+  double tried_enough = 0.7;     // This share of the pulls counts as the widest experiment.
+  double experiment_factor = 3;  // By how much the streams are widened or narrowed for a test.
+  double shortfall = 0.65;       // Samples below this share of the model mean that it dropped,
+  double rough_shortfall = 0.3;  // or below this share if they may understate the rate,
   Duration drop_after = Millis{1500};   // once they have lasted this long.
   Duration capped_after = Millis{400};  // One short sample must not prove a cap on each stream.
   double lowest_stream_cap = 150e3;     // No real cap is lower, and tests there take minutes.
@@ -113,10 +115,10 @@ struct Tuning {
   Duration quantum = Seconds{2};   // The shortest turn of one tenant before another's.
   int most_paused = 32;            // Each holds a lease, so past this pulld stops probing.
   int shortlist = 6;               // Of namespaces, and of each one's pulls.
-  int remembered_pulls = 32;  // Complete ones, in the model of the runtime alone.
+  int remembered_pulls = 32;       // Complete ones, in the model of the runtime alone.
   Duration model_period = Seconds{1};  // That model is run again at least this often.
-  int most_ranked = 64;            // More running pulls are ranked only after an inspection.
-  int namespaces_per_pull = 4;     // Whose place in line a shared pull can use.
+  int most_ranked = 64;                // More running pulls are ranked only after an inspection.
+  int namespaces_per_pull = 4;         // Whose place in line a shared pull can use.
 
   // The account of what stops cost. It leaves room below the bounds that the docs state.
   Duration time_allowance = Seconds{6};

@@ -16,7 +16,7 @@ void poor_inspections_cost_a_healthy_pull_neither_its_time_nor_its_bytes(Play& p
   const auto trouble = play.each<std::string_view>(
       "inspections", {"come late", "often fail", "fail at first", "fail later", "lag on unpacks"});
   if (trouble == "come late") {
-    inspections.late_chance = 1;
+    inspections.late_chance = play.each("share that is late", {0.02, 1.0});
     inspections.late_delay = 8;
   } else if (trouble == "often fail") {
     inspections.failure_chance = 0.5;
@@ -39,7 +39,11 @@ void late_inspections_do_not_let_every_pull_start(Play& play) {
   for (int i = 0; i < 4; ++i) scenario.add(0.1 * i, 800);
   const Result result = play.run(scenario);
   play.at_most("stalls", result.count<event::Stalled>(), 0);
-  play.at_most("mean wait", result.mean_wait(), 65);
+  // If all are late the link cannot be measured, and the pulls share it as they would without
+  // pulld.
+  const bool measurable = scenario.inspections.late_chance < 1;
+  play.at_most("mean wait", result.mean_wait(),
+               measurable ? 65 : 1.01 * simulate_alone(scenario).mean_wait());
 }
 
 void a_pull_whose_first_inspections_failed_still_gets_its_size(Play& play) {

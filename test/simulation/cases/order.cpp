@@ -46,8 +46,9 @@ void a_pull_that_is_nearly_done_is_not_paused(Play& play) {
 
 void many_waiting_pods_outrank_a_somewhat_smaller_image(Play& play) {
   Scenario scenario = serial_or_auto(play);
-  scenario.add(0, 200);
-  scenario.add(0.1, 400);
+  // The single pod can wait for the others' image without breaking promise 8.
+  scenario.add(0, 120);
+  scenario.add(0.1, 200);
   scenario.pods.resize(11, scenario.pods.back());
   const Result result = play.run(scenario);
   play.at_most("the wait of the many", result.wait(1), result.wait(0));
