@@ -145,8 +145,11 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   const Path& path = pull.registry->path;
   const Duration ran = context_.now - pull.placed_at;
   const Duration fruitless = pull.observed() ? std::min(ran, download.silence()) : ran;
-  const bool resumed =
-      download.may_resume(result.progress.has_value()) && context_.runtime.traits.can_resume;
+  // Another pull may have left part of a shared layer a moment ago.
+  const bool met_refusal = path.resuming == Resuming::fails && download.partial_bytes() > 0 &&
+                           !download.attempt_stepped();
+  const bool resumed = (download.may_resume(result.progress.has_value()) || met_refusal) &&
+                       context_.runtime.traits.can_resume;
   const bool may_replay = resumed && path.resuming != Resuming::works;
   const auto could_carry = static_cast<Bytes>(to_seconds(ran - path.setup_time(context_.tuning)) *
                                               estimates_.path_rate(pull));

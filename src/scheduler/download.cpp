@@ -145,6 +145,7 @@ void Download::update_layer(InspectionTime time, Layer& layer, const LayerProgre
     layer.opened_at = now;
     layer.since = inspected_at_;
     layer.steps = 0;
+    layer.awaited_permit = false;
   }
   const bool ours = open || layer.open;
   const Bytes gained = offset - layer.offset;
@@ -189,7 +190,8 @@ void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
                              .to = at,
                              .bytes = gained,
                              .rough = (first || layer.remaining() == 0) &&
-                                      took < std::chrono::milliseconds{1500} + 8 * round_trip_});
+                                      took < std::chrono::milliseconds{1500} + 8 * round_trip_,
+                             .inferred = first && layer.awaited_permit});
   }
   layer.rate = layer.steps <= 2 ? rate : (layer.rate + rate) / 2;
   const Step step{took, std::exchange(layer.share, {}), gained};
@@ -257,6 +259,7 @@ Bytes Download::resumed_bytes() const {
 }
 
 bool Download::may_resume(bool just_inspected) const {
+  if (from_zero_ && attempt_stepped_) return false;
   return resumes() || (!just_inspected && restarted_ && !from_zero_ && !attempt_stepped_);
 }
 

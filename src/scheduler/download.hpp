@@ -34,6 +34,7 @@ struct Layer {
   // The rest describes the present attempt.
   bool open = false;  // This pull is the one fetching it.
   bool awaits_permit = false;
+  bool awaited_permit = false;  // So the time at which it began is only inferred.
   Instant opened_at{};
   Instant since{};  // Its last step, or when the registry was asked for it.
   int steps = 0;

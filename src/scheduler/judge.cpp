@@ -52,7 +52,9 @@ bool lags(const Estimates& estimates, const Pull& pull, Verdict& verdict) {
   }
   const Instant now = estimates.context().now;
   verdict.behind_since = verdict.behind_since.value_or(now);
-  return now - *verdict.behind_since > estimates.tuning().lag_grace + std::max(estimates.setup(pull) / 2, estimates.resume_time(pull));
+  return now - *verdict.behind_since >
+         estimates.tuning().lag_grace +
+             std::max(estimates.setup(pull) / 2, estimates.resume_time(pull));
 }
 
 bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
@@ -62,9 +64,10 @@ bool looks_stalled(const Estimates& estimates, const Pull& pull, bool lagging) {
   if (download.streams() == 0) return true;
   if (estimates.fair_stream_rate(pull) > 0) return lagging;
   // With nothing to compare it with, this may just be a slow link.
-  return download.silence() >= (download.step_time() > Duration{}
-                                    ? scaled(download.step_time(), tuning.lag_factor)
-                                    : std::max(tuning.unmeasured_silence, estimates.longest_fair_step()));
+  return download.silence() >=
+         (download.step_time() > Duration{}
+              ? scaled(download.step_time(), tuning.lag_factor)
+              : std::max(tuning.unmeasured_silence, estimates.longest_fair_step()));
 }
 
 Health own_health(const Estimates& estimates, const Observation& seen, Verdict& verdict) {
@@ -98,7 +101,7 @@ bool is_slow(const Estimates& estimates, const Pull& pull, const Verdict& verdic
   }
   const Download& download = pull.download();
   if (verdict.health == Health::stalled) return true;
-  const Duration step = download.step_time();
+  const Duration step = download.attempt_stepped() ? download.step_time() : Duration{};
   return std::max(download.silence(), step) >= context.tuning.silence ||
          (verdict.slow && step == Duration{}) ||
          (long_since(pull.placed_at) && step > Duration{} &&

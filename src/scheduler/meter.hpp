@@ -17,7 +17,8 @@ struct Segment {
   Instant from;
   Instant to;
   Bytes bytes;
-  bool rough = false;  // A first or last step, whose time includes more than the transfer.
+  bool rough = false;     // A first or last step, whose time includes more than the transfer.
+  bool inferred = false;  // It began with a permit, and may have got that sooner than it seemed.
 };
 
 // What some number of connections carried together.

@@ -151,6 +151,9 @@ void Observer::learn_setup(Pull& pull) const {
 void Observer::learn_rates(const Pull& pull, const News& news) {
   Path& path = pull.registry->path;
   for (const Segment& segment : news.segments) {
+    const double most = 2 * node_.link.rate() * to_seconds(segment.to - segment.from);
+    if (segment.inferred && node_.link.known() && static_cast<double>(segment.bytes) > most)
+      continue;
     path.meter.add(segment);
     node_.meter.add(segment);
   }

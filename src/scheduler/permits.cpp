@@ -52,10 +52,13 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
                     const Pull* newcomer) {
   if (!may_be_shared_) return;
   int holders = 0;
+  int silent = 0;
   int with_newcomer = 1;
   bool metadata_starves = false;
   for (const Claim& claim : claims_of(running)) {
+    // A layer that has long been silent may hold a permit too.
     if (claim.proven()) ++holders;
+    if (claim.layer != nullptr && !claim.proven() && claim.pull->stalled()) ++silent;
     if (newcomer != nullptr && claim.held_before(*newcomer, last_round)) ++with_newcomer;
     if (claim.layer == nullptr) {
       const Duration setup = claim.pull->registry->path.setup_time(context.tuning);
@@ -64,8 +67,8 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
   }
   if (count_ && std::max(holders, with_newcomer) > *count_) {
     count_.reset();
-  } else if (!count_ && metadata_starves && holders >= context.tuning.shared_permits) {
-    count_ = holders;
+  } else if (!count_ && metadata_starves && holders + silent >= context.tuning.shared_permits) {
+    count_ = std::max(holders, context.tuning.shared_permits);
   }
 }
 
@@ -78,7 +81,9 @@ void Permits::assign(Instant now, std::span<Pull* const> running) const {
     if (claim.layer == nullptr) continue;
     if (!count_ && claim.layer->awaits_permit) claim.layer->since = claim.asked_at;
     claim.layer->awaits_permit = waits;
-    if (waits) claim.layer->since = now;
+    if (!waits) continue;
+    claim.layer->since = now;
+    claim.layer->awaited_permit = true;
   }
   for (Pull* pull : running) {
     pull->measured.awaits_permit =

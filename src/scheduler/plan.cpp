@@ -28,7 +28,7 @@ class Walk {
  private:
   std::variant<Action, Wait> admit(const Ranked& entry);
   [[nodiscard]] std::optional<Action> review(const Ranked& entry) const;
-  [[nodiscard]] bool minds_link() const;
+  [[nodiscard]] bool minds_link(const Pull& pull) const;
   [[nodiscard]] bool crowds_other_tenant(const Ranked& entry) const;
   [[nodiscard]] bool waits_for_link(const Ranked& entry) const;
   [[nodiscard]] WaitReason slot_shortage(const Pull& pull) const;
@@ -75,8 +75,11 @@ Plan Walk::run(std::span<const Ranked> order) {
 }
 
 // A fixed limit is the operator's to fill, but pulls without a slot must not crowd the link.
-bool Walk::minds_link() const {
-  return context_.runtime.traits.can_resume && (context_.policy.adaptive || table_.overflow() > 0);
+bool Walk::minds_link(const Pull& pull) const {
+  const auto others = std::ssize(table_.running()) - (pull.running() ? 1 : 0);
+  const auto limit = context_.policy.max_parallel;
+  return context_.runtime.traits.can_resume &&
+         (context_.policy.adaptive || (table_.overflow() > 0 && limit && others >= *limit));
 }
 
 // Under any limit, a tenant that has had clearly more of the link than another gives way to it.
@@ -90,7 +93,7 @@ bool Walk::waits_for_link(const Ranked& entry) const {
   const Pull& pull = *entry.pull;
   const bool permits = estimates_.node().permits.count().has_value();
   const bool fills_limit = !context_.policy.adaptive && pull.attempts.count == 0;
-  const bool minds = (!fills_limit && (minds_link() || (permits && pull.download().sized()))) ||
+  const bool minds = (!fills_limit && (minds_link(pull) || (permits && pull.download().sized()))) ||
                      crowds_other_tenant(entry);
   if (!minds || bets_.is_owed_trial(pull)) return false;
   // A stalled pull most likely takes nothing from the link, but it does take permits.
@@ -234,7 +237,7 @@ std::optional<Action> Walk::review(const Ranked& entry) const {
   Pull& pull = *entry.pull;
   const bool takes_bandwidth = pull.uses_link() && pull.download().streams() > 0;
   if (context_.tuning.rules.pause_for_link && takes_bandwidth &&
-      (minds_link() || crowds_other_tenant(entry)) && !load_.link_has_room(pull) &&
+      (minds_link(pull) || crowds_other_tenant(entry)) && !load_.link_has_room(pull) &&
       bets_.worth_pausing_for(entry, ahead_)) {
     // Its locks must not pass to a pull that would be paused in turn.
     for (const Ranked& other : behind_) {

@@ -59,11 +59,9 @@ std::optional<Action> take_over_layer(const Estimates& estimates, const Table& t
   const auto found = std::ranges::find(table.running(), pull.measured.layer_holder, &Pull::id);
   if (found == table.running().end() || !(*found)->verdict.stalled_itself) return std::nullopt;
   const Pull& holder = **found;
-  // Each new connection that has shown nothing shortens the holder's time.
-  const int stops = holder.attempts.fruitless_stops;
-  const Duration wait = stops == 0   ? patience(estimates, holder)
-                        : stops == 1 ? estimates.resume_time(holder) + estimates.tuning().trial
-                                     : Duration{};
+  // A holder that has had a new connection already gives way at once.
+  const Duration wait =
+      holder.attempts.fruitless_stops == 0 ? patience(estimates, holder) : Duration{};
   const bool pays = is_within_a_layer(holder)
                         ? holder.download().silence() >= wait
                         : holder.registry != pull.registry || affords_time(estimates, holder);
