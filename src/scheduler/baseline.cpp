@@ -32,7 +32,8 @@ void Baseline::leave(const Tuning& tuning, const Pull& pull) {
   if (!sized_.contains(pull.id)) return;
   if (rates_.size() > 2 * sized_.size()) {
     std::erase_if(rates_, [this](const auto& rates) {
-      return std::ranges::none_of(sized_, [&](const auto& entry) { return entry.second.registry == rates.first; });
+      return std::ranges::none_of(
+          sized_, [&](const auto& entry) { return entry.second.registry == rates.first; });
     });
   }
   if (pull.download().remaining() > 0 || pull.download().total() == 0) {
@@ -52,7 +53,9 @@ void Baseline::recompute(const Estimates& estimates) const {
   // To wait for a fixed limit is the operator's choice, and there fair sharing is the measure.
   alone::Workload workload{.link_rate = estimates.usual_link_rate(),
                            .streams_per_pull = context.tuning.streams_per_pull,
-                           .permits = context.policy.has_fixed_limit() ? std::nullopt : estimates.node().permits.count()};
+                           .permits = context.policy.has_fixed_limit()
+                                          ? std::nullopt
+                                          : estimates.node().permits.count()};
   std::map<std::string_view, std::size_t> sources;
   std::map<std::string_view, std::size_t> layers;
   for (const auto& [id, record] : sized_) {
@@ -80,7 +83,8 @@ void Baseline::recompute(const Estimates& estimates) const {
   unpacking.layer_sizes = workload.layer_sizes;
   unpacking.calls = workload.calls;
   for (alone::Call& call : unpacking.calls) call.source = 0;
-  std::vector<double> unpacks = estimates.node().unpack_measured ? alone::finish_times(unpacking) : downloads;
+  std::vector<double> unpacks =
+      estimates.node().unpack_measured ? alone::finish_times(unpacking) : downloads;
   // A pull unpacks only once its bytes come, which is between its arrival and this time.
   for (std::size_t i = 0; i < downloads.size(); ++i) {
     alone::Call& call = unpacking.calls[i];
@@ -89,7 +93,8 @@ void Baseline::recompute(const Estimates& estimates) const {
     call.arrives_at = std::max(call.arrives_at, downloads[i] - bytes / workload.link_rate);
   }
   if (estimates.node().unpack_measured) {
-    std::ranges::transform(unpacks, alone::finish_times(unpacking), unpacks.begin(), [](double a, double b) { return std::min(a, b); });
+    std::ranges::transform(unpacks, alone::finish_times(unpacking), unpacks.begin(),
+                           [](double a, double b) { return std::min(a, b); });
   }
 
   finishes_.clear();

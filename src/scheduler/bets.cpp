@@ -16,7 +16,8 @@ bool jumped_line(const Pull& pull, const Ranked& other) {
 
 bool Bets::is_owed_trial(const Pull& pull) const {
   const Tuning& tuning = estimates_.tuning();
-  // Under shared permits a trial costs others their place in line, which only a real trickle justifies.
+  // Under shared permits a trial costs others their place in line, which only a real trickle
+  // justifies.
   if (estimates_.node().permits.count() && estimates_.link_rate() >= tuning.lowest_stream_cap &&
       !(pull.measured.awaits_permit && pull.verdict.slow)) {
     return false;
@@ -31,9 +32,9 @@ bool Bets::is_owed_trial(const Pull& pull) const {
 bool Bets::can_stop(const Pull& pull) const {
   // A pull that restarted with all its bytes is unpacking, unless it hangs before that.
   const bool has_all_bytes = pull.download().sized() && pull.download().remaining() == 0;
-  return pull.observed() && !pull.callers.empty() && estimates_.context().runtime.traits.can_resume &&
-         pull.verdict.phase != Phase::unpacking && (!has_all_bytes || pull.stalled()) &&
-         !is_owed_trial(pull);
+  return pull.observed() && !pull.callers.empty() &&
+         estimates_.context().runtime.traits.can_resume && pull.verdict.phase != Phase::unpacking &&
+         (!has_all_bytes || pull.stalled()) && !is_owed_trial(pull);
 }
 
 // A new connection gets a moment to show that it has cured the stall.
@@ -42,14 +43,30 @@ bool Bets::is_on_second_try(const Pull& pull) const {
          pull.download().silence() < estimates_.setup(pull) + estimates_.tuning().trial;
 }
 
+// The pull that takes the layer over would ask for the rest of it, and fail.
+bool Bets::leaves_layer_that_cannot_resume(const Pull& pull) const {
+  const auto shares = [&](const Pull* other) {
+    return other != &pull && other->registry->path.resuming == Resuming::fails &&
+           std::ranges::any_of(pull.download().layers(), [&](const Layer& layer) {
+             return layer.open && std::ranges::count(other->download().layers(), layer.digest,
+                                                     &Layer::digest) > 0;
+           });
+  };
+  return std::ranges::any_of(table_.running(), shares);
+}
+
 bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
   const Pull& pull = *running.pull;
   const bool within_account =
       (jumped_line(pull, for_whom) || (!running.overdue() && affords_time(estimates_, pull))) &&
       (table_.has_spare_requests() || !estimates_.tuning().rules.account);
-  // To wait for another tenant's share is fair, however long it takes.
+  // To wait for another tenant's share is fair, however long it takes, but each turn has a length.
+  const Duration ran = pull.ran_for + (estimates_.context().now - pull.placed_at);
+  const bool for_other_tenant =
+      running.flow != for_whom.flow &&
+      pull.attempts.count <= estimates_.tuning().free_turns + ran / estimates_.tuning().quantum;
   return can_stop(pull) && affords_bytes(estimates_, pull) &&
-         (running.flow != for_whom.flow || within_account);
+         (for_other_tenant || within_account) && !leaves_layer_that_cannot_resume(pull);
 }
 
 bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
@@ -61,8 +78,9 @@ bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
 bool Bets::may_displace(const Pull& pull) const {
   const Context& context = estimates_.context();
   if (!pull.observed() || !context.runtime.traits.can_resume) {
-    return !pull.callers.empty() && context.now - pull.placed_at >=
-           doubled(context.tuning.blind_patience, pull.attempts.displacements);
+    return !pull.callers.empty() &&
+           context.now - pull.placed_at >=
+               doubled(context.tuning.blind_patience, pull.attempts.displacements);
   }
   return pull.verdict.slow && can_stop(pull) && !is_on_second_try(pull) &&
          (pull.stalled() || affords_bytes(estimates_, pull));
@@ -72,7 +90,10 @@ bool Bets::may_take_permits_of(const Pull& pull, const Ranked& for_whom) const {
   const Tuning& tuning = estimates_.tuning();
   const Download& download = pull.download();
   const bool unmeasured_silence =
-      !pull.registry->path.capacity.known() && download.silence() >= std::max(tuning.silence, estimates_.node().link.known() ? estimates_.longest_fair_step() : Duration{});
+      !pull.registry->path.capacity.known() &&
+      download.silence() >= std::max(tuning.silence, estimates_.node().link.known()
+                                                         ? estimates_.longest_fair_step()
+                                                         : Duration{});
   const bool idles = pull.verdict.health != Health::healthy || unmeasured_silence;
   if (!idles || !can_stop(pull) || is_on_second_try(pull)) return false;
   if (download.partial_bytes() > 0) {

@@ -30,6 +30,7 @@ class Bets {
   [[nodiscard]] bool can_stop(const Pull& pull) const;
   [[nodiscard]] bool is_on_second_try(const Pull& pull) const;
   [[nodiscard]] bool has_begun(const Pull& pull) const;
+  [[nodiscard]] bool leaves_layer_that_cannot_resume(const Pull& pull) const;
   [[nodiscard]] Duration pause_cost(const Pull& pull) const;
   [[nodiscard]] double urgency(const Ranked& entry, const Ranked& over) const;
 

@@ -145,11 +145,16 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   const Path& path = pull.registry->path;
   const Duration ran = context_.now - pull.placed_at;
   const Duration fruitless = pull.observed() ? std::min(ran, download.silence()) : ran;
-  // Another pull may have left part of a shared layer a moment ago.
-  const bool met_refusal = path.resuming == Resuming::fails && download.partial_bytes() > 0 &&
-                           !download.attempt_stepped();
-  const bool resumed = (download.may_resume(result.progress.has_value()) || met_refusal) &&
-                       context_.runtime.traits.can_resume;
+  const bool can_resume = context_.runtime.traits.can_resume;
+  const bool resumed = can_resume && download.may_resume(result.progress.has_value());
+  // Any stop may have left part of a layer that this pull shares, too briefly for it to be seen.
+  const bool disturbed = table_.last_stop() + context_.tuning.trial >= pull.arrived_at;
+  const bool refuses = result.outcome == Outcome::bad_range || path.resuming == Resuming::fails;
+  // An answer that refuses a request cannot have cut a download short.
+  const bool cut_short = result.outcome == Outcome::transient && download.attempt_stepped();
+  const bool in_doubt = can_resume && download.partial_bytes() > 0 &&
+                        (download.from_zero() ? refuses && !cut_short
+                                              : disturbed || result.outcome == Outcome::bad_range);
   const bool may_replay = resumed && path.resuming != Resuming::works;
   const auto could_carry = static_cast<Bytes>(to_seconds(ran - path.setup_time(context_.tuning)) *
                                               estimates_.path_rate(pull));
@@ -158,7 +163,7 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
       .resolved = result.resolved,
       .resolved_before = download.sized(),
       .resumed = resumed,
-      .has_partial_layers = download.partial_bytes() > 0,
+      .may_have_resumed = in_doubt,
       .image_size = download.total(),
       .gained = download.attempt_gain(),
       .wasted = may_replay ? std::clamp<Bytes>(could_carry - download.attempt_gain(), 0,

@@ -92,8 +92,8 @@ double Capacity::expected(double streams) const {
 }
 
 bool Capacity::may_widen(const Tuning& tuning, Offer offer) const {
-  const bool tried_all =
-      most_pulls_ >= tuning.tried_enough * offer.pulls || widest_full_ >= tuning.near_capacity * offer.streams;
+  const bool tried_all = most_pulls_ >= tuning.tried_enough * offer.pulls ||
+                         widest_full_ >= tuning.near_capacity * offer.streams;
   return !saturated_ && (capped_ || !tried_all);
 }
 

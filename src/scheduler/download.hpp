@@ -111,6 +111,7 @@ class Download {
   [[nodiscard]] bool resumes() const { return resumed_bytes() > 0; }
   // The same, but it allows for bytes whose origin the inspections have not shown.
   [[nodiscard]] bool may_resume(bool just_inspected) const;
+  [[nodiscard]] bool from_zero() const { return from_zero_; }
   // Whether a layer has fewer bytes than it once had.
   [[nodiscard]] bool refetches() const;
   // By how much the attempt has raised the layers' high-water marks.

@@ -40,9 +40,11 @@ double Estimates::proven_stream_rate(const Pull& pull) const {
   const Path& path = pull.registry->path;
   const double rate = proven_path_rate(pull);
   // Under shared permits there are always as many streams, so a cap never shows.
-  const bool cannot_tell = node_.permits.count() && path.capacity.known() && !path.capacity.saturated();
-  return path.capacity.capped() || path.limits_itself || cannot_tell ? std::min(path.capacity.stream_rate(), rate)
-                                                      : rate;
+  const bool cannot_tell =
+      node_.permits.count() && path.capacity.known() && !path.capacity.saturated();
+  return path.capacity.capped() || path.limits_itself || cannot_tell
+             ? std::min(path.capacity.stream_rate(), rate)
+             : rate;
 }
 
 double Estimates::fair_stream_rate(const Pull& pull) const {
@@ -59,7 +61,8 @@ double Estimates::fair_bytes(const Pull& pull, const Step& step) const {
 }
 
 Duration Estimates::longest_fair_step() const {
-  return scaled(time_for(std::max(1, node_.moving_streams) * step_bytes, link_rate()), tuning().lag_factor);
+  return scaled(time_for(std::max(1, node_.moving_streams) * step_bytes, link_rate()),
+                tuning().lag_factor);
 }
 
 bool Estimates::crawls(const Capacity& capacity) const {

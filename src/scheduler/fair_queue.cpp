@@ -171,8 +171,9 @@ double FairQueue::cost(const Pull& pull, double bytes) const {
 }
 
 Pull* FairQueue::newest_after_stall() const {
-  const bool applies =
-      estimates_.context().now < stall_forgotten_at_ || (estimates_.node().link.known() && estimates_.link_rate() < estimates_.tuning().lowest_stream_cap);
+  const bool applies = estimates_.context().now < stall_forgotten_at_ ||
+                       (estimates_.node().link.known() &&
+                        estimates_.link_rate() < estimates_.tuning().lowest_stream_cap);
   return applies && estimates_.tuning().rules.newest_after_stall && !untried_.empty()
              ? untried_.rbegin()->second
              : nullptr;

@@ -120,11 +120,16 @@ void judge_visible(const Estimates& estimates, const Observation& seen, const Pu
 
   if (verdict.blocked_by == BlockedBy::permit) {
     verdict.behind_since.reset();
-    if (verdict.health != Health::stalled) verdict.health = Health::healthy;
+    // A pull that asks for its manifest has got past whatever held it.
+    if (verdict.phase == Phase::resolving) verdict.stalled_itself = false;
+    if (!verdict.stalled_itself &&
+        (verdict.health != Health::stalled || verdict.phase == Phase::resolving))
+      verdict.health = Health::healthy;
   } else if (holder != nullptr) {
     verdict.health = holder->stalled() ? Health::stalled : Health::healthy;
     verdict.waited_for_layer |= holder->stalled();
-    if (verdict.waited_for_layer) verdict.without_progress += seen.news.elapsed;
+    if (verdict.waited_for_layer && !holder->measured.awaits_permit)
+      verdict.without_progress += seen.news.elapsed;
   } else {
     verdict.health = own_health(estimates, seen, verdict);
     verdict.stalled_itself = verdict.health == Health::stalled;

@@ -101,8 +101,8 @@ Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backl
            .needs = sized ? estimates.download_time(pull) : from_seconds(seconds)}};
   const bool by_arrival = estimates.context().policy.order == PullOrder::arrival;
   job.key = pull.rechecks_tag && bytes == 0 ? -1
-            : by_arrival      ? static_cast<double>(pull.id)
-                              : seconds / (tuning.rules.weigh_by_pods ? pull.pods() : 1);
+            : by_arrival                    ? static_cast<double>(pull.id)
+                         : seconds / (tuning.rules.weigh_by_pods ? pull.pods() : 1);
   if (by_arrival || !tuning.rules.deadlines || !estimates.node().link.known() ||
       pull.verdict.phase == Phase::unpacking) {
     return job;

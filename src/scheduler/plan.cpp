@@ -241,7 +241,8 @@ std::optional<Action> Walk::review(const Ranked& entry) const {
       bets_.worth_pausing_for(entry, ahead_)) {
     // Its locks must not pass to a pull that would be paused in turn.
     for (const Ranked& other : behind_) {
-      if (other.pull->measured.layer_holder == pull.id && bets_.may_pause(other, entry)) {
+      if (other.pull->measured.layer_holder == pull.id && !other.overdue() &&
+          !load_.link_has_room(*other.pull) && bets_.may_pause(other, entry)) {
         return Stop{other.pull, PauseReason::layer};
       }
     }

@@ -155,13 +155,12 @@ Decision after_failure(const Context& context, const FailedAttempt& attempt, dou
   if (const auto refused = refusal(attempt)) return *refused;
 
   // The runtime alone would not have resumed, so this error may be pulld's doing.
-  const bool resumed =
-      attempt.resumed || (attempt.outcome == Outcome::bad_range &&
-                          context.runtime.traits.can_resume && attempt.has_partial_layers);
+  const bool resumed = attempt.resumed || attempt.may_have_resumed;
   if (attempt.fruitless > tuning.retry_window) failures.fresh_failure.reset();
-  const bool owes_fresh = attempt.resolved && resumed &&
-                          failures.fresh_failure != attempt.outcome &&
-                          failures.fresh_attempts < tuning.most_fresh_attempts;
+  const bool owes_fresh =
+      attempt.resolved && resumed &&
+      (failures.fresh_failure != attempt.outcome || attempt.outcome != Outcome::transient) &&
+      failures.fresh_attempts < tuning.most_fresh_attempts;
   if (attempt.resolved && !resumed) failures.fresh_failure = attempt.outcome;
 
   const bool bad_content = attempt.outcome == Outcome::corrupt ||

@@ -55,10 +55,10 @@ struct Failures {
 
 struct FailedAttempt {
   Outcome outcome = Outcome::other_error;
-  bool resolved = false;         // It got past the manifest.
-  bool resolved_before = false;  // An earlier attempt did.
-  bool resumed = false;          // It asked for the rest of a partial layer.
-  bool has_partial_layers = false;
+  bool resolved = false;          // It got past the manifest.
+  bool resolved_before = false;   // An earlier attempt did.
+  bool resumed = false;           // It asked for the rest of a partial layer.
+  bool may_have_resumed = false;  // So its failure proves nothing about a fresh attempt.
   Bytes image_size = 0;
   Bytes gained = 0;
   Bytes wasted = 0;         // What a registry that ignores Range may have sent again.

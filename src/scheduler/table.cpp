@@ -178,6 +178,7 @@ void Table::apply(const Start& start) {
 
 void Table::cancel_attempt(Pull& pull) {
   emit(StopAttempt{pull.id});
+  last_stop_ = context_.now;
 }
 
 void Table::pause(Pull& pull, PauseReason reason) {

@@ -34,6 +34,7 @@ class Table {
   [[nodiscard]] int overflow() const { return static_cast<int>(running_.size()) - slots_; }
   // Whether one more restart keeps the node's requests within their bound.
   [[nodiscard]] bool has_spare_requests() const { return spare_requests_ > 0; }
+  [[nodiscard]] Instant last_stop() const { return last_stop_; }
   [[nodiscard]] Instant last_reconnect() const { return last_reconnect_; }
   // When the next back-off or rest ends.
   [[nodiscard]] std::optional<Instant> next_release() const;
@@ -46,7 +47,9 @@ class Table {
   void back_off(Pull& pull, Instant until, Instant earliest);
   // Call after a change to the pull's callers.
   void refresh(Pull& pull) { queue_.update(pull); }
-  void note_token_wait(Pull& pull) const { pull.token_wanted_at = pull.token_wanted_at.value_or(context_.now); }
+  void note_token_wait(Pull& pull) const {
+    pull.token_wanted_at = pull.token_wanted_at.value_or(context_.now);
+  }
   void release_due();
   void reconfigure();
 
@@ -92,6 +95,7 @@ class Table {
   PresenceChecks presence_;
   TokenBucket bucket_;
   double spare_requests_ = 0;
+  Instant last_stop_{};
   Instant last_reconnect_{};
   Effects effects_;
 };

@@ -113,6 +113,7 @@ struct Tuning {
   Duration lateness = Seconds{6};  // A deadline is this long after the runtime alone would be done,
   double lateness_share = 0.03;    // and this share of its time.
   Duration quantum = Seconds{2};   // The shortest turn of one tenant before another's.
+  int free_turns = 3;              // Shorter turns that a pull may be given, such as its probe.
   int most_paused = 32;            // Each holds a lease, so past this pulld stops probing.
   int shortlist = 6;               // Of namespaces, and of each one's pulls.
   int remembered_pulls = 32;       // Complete ones, in the model of the runtime alone.

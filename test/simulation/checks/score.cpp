@@ -122,6 +122,16 @@ Score score(const Family& family, std::uint64_t first_seed, std::uint64_t seeds,
   return total;
 }
 
+std::size_t broken_seeds(const Score& score, std::span<const std::string_view> promises,
+                         bool matching) {
+  std::set<std::uint64_t> all;
+  for (const auto& [promise, seeds] : score.broken) {
+    if ((std::ranges::count(promises, promise) > 0) == matching)
+      all.insert(seeds.begin(), seeds.end());
+  }
+  return all.size();
+}
+
 std::string describe(const Score& score) {
   std::string text;
   for (const auto& [name, figure] : score.figures) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,6 +67,10 @@ Score score(const Family& family, std::uint64_t first_seed, std::uint64_t seeds,
             const Hooks& hooks = {});
 
 // One line for each figure and for each promise that was broken.
+// The seeds on which any of these was broken, or with `matching` false, any other promise.
+std::size_t broken_seeds(const Score& score, std::span<const std::string_view> promises,
+                         bool matching);
+
 std::string describe(const Score& score);
 
 }  // namespace pulld::simulation

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "simulation/cases/cases.hpp"
 #include "simulation/checks/referee.hpp"
@@ -24,12 +23,6 @@ std::string speed_of(const Score& score) {
   const Distribution& ratios = found->second;
   return fmt::format("{:.3f} {:.3f} {:.2f} {:.2f}", ratios.mean(), ratios.at(0.5).value,
                      ratios.at(0.99).value, ratios.at(1).value);
-}
-
-std::size_t broken_seeds(const Score& score) {
-  std::set<std::uint64_t> all;
-  for (const auto& [promise, seeds] : score.broken) all.insert(seeds.begin(), seeds.end());
-  return all.size();
 }
 
 }  // namespace
@@ -87,7 +80,7 @@ std::string scorecard_heading() {
 std::string scorecard_row(std::string_view name, const Scorecard& card, const Scorecard& base) {
   std::string broken;
   for (const Family& each : families()) {
-    broken += fmt::format(" {}", broken_seeds(card.families.at(each.name)));
+    broken += fmt::format(" {}", broken_seeds(card.families.at(each.name), {}, false));
   }
   std::size_t failed = 0;
   std::string worse;

@@ -155,8 +155,9 @@ TEST_CASE("a tenant's debt to one that has no pull in line is bounded") {
 
 TEST_CASE("virtual time runs by the service that each unit of weight gets") {
   VirtualClock clock;
-  clock.share(0, VirtualClock::for_ever, 1);
-  clock.share(0, 10, 3);
+  clock.change(0, 1);
+  clock.change(0, 3);
+  clock.change(10, -3);
   clock.advance(20);
   CHECK(clock.now() == Approx(5));
   // The second member's end falls within this service.
