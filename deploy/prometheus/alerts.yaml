@@ -51,7 +51,7 @@ groups:
       # Summed, as a registry's quota is usually shared by the nodes.
       - alert: PulldRegistryThrottling
         expr: |
-          sum by (registry) (increase(pulld_retries_total{job="pulld", cause="throttled"}[10m])) > 5
+          sum by (registry) (increase(pulld_throttled_total{job="pulld"}[10m])) > 5
         for: 10m
         labels:
           severity: warning

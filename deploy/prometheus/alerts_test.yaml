@@ -121,11 +121,11 @@ tests:
   - name: steady throttling fires once for the fleet; a burst or a 5xx does not
     interval: 1m
     input_series:
-      - series: pulld_retries_total{job="pulld", instance="a", registry="docker.io", cause="throttled"}
+      - series: pulld_throttled_total{job="pulld", instance="a", registry="docker.io"}
         values: 0+1x30
-      - series: pulld_retries_total{job="pulld", instance="b", registry="docker.io", cause="throttled"}
+      - series: pulld_throttled_total{job="pulld", instance="b", registry="docker.io"}
         values: 0+1x30
-      - series: pulld_retries_total{job="pulld", instance="a", registry="burst", cause="throttled"}
+      - series: pulld_throttled_total{job="pulld", instance="a", registry="burst"}
         values: 0x14 20x15
       - series: pulld_retries_total{job="pulld", instance="a", registry="flaky", cause="transient"}
         values: 0+9x30

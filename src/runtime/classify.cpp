@@ -260,7 +260,8 @@ Outcome of_download(std::string_view text, rpc::Code code) {
       is_interruption(code)) {
     return Outcome::transient;
   }
-  return text.ends_with(": not found") ? Outcome::not_found : Outcome::other_error;
+  const bool not_found = code == rpc::Code::not_found || text.ends_with(": not found");
+  return not_found ? Outcome::not_found : Outcome::other_error;
 }
 
 Outcome outcome_of(const rpc::Status& status) {

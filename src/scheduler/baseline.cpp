@@ -105,17 +105,14 @@ void Baseline::recompute(const Estimates& estimates) const {
   computed_for_rate_ = estimates.usual_link_rate();
 }
 
-Baseline::Times Baseline::times(const Estimates& estimates, const Pull& pull,
-                                double unsized) const {
+double Baseline::time_left(const Estimates& estimates, const Pull& pull, double unsized) const {
   const Context& context = estimates.context();
   if (!computed_at_ || context.now - *computed_at_ >= context.tuning.model_period ||
       std::abs(estimates.usual_link_rate() / computed_for_rate_ - 1) > context.tuning.noise - 1) {
     recompute(estimates);
   }
-  const double arrival = arrivals_.at(pull.id);
-  if (const auto found = finishes_.find(pull.id); found != finishes_.end())
-    return {arrival, found->second};
-  return {arrival, arrival + unsized};
+  const auto found = finishes_.find(pull.id);
+  return (found != finishes_.end() ? found->second : arrivals_.at(pull.id) + unsized) - now_;
 }
 
 }  // namespace pulld::scheduler

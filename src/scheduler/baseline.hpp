@@ -16,19 +16,16 @@ namespace pulld::scheduler {
 // only at the tenant's share of the node.
 class Baseline {
  public:
-  [[nodiscard]] double now() const { return now_; }
   void advance(double seconds) { now_ += seconds; }
 
   // Call after any change to the pull. One that is stuck, or has left, takes no further share.
   void update(const Estimates& estimates, const Pull& pull);
   void leave(const Tuning& tuning, const Pull& pull);
 
-  struct Times {
-    double arrival;
-    double finish;
-  };
-  // `unsized` stands in for the time that the download of a pull without a manifest takes.
-  [[nodiscard]] Times times(const Estimates& estimates, const Pull& pull, double unsized) const;
+  // Until the pull would be complete; negative if that is past. `unsized` stands in for the time
+  // that the download of a pull without a manifest takes.
+  [[nodiscard]] double time_left(const Estimates& estimates, const Pull& pull,
+                                 double unsized) const;
 
  private:
   struct Record {

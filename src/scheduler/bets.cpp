@@ -25,13 +25,14 @@ bool Bets::is_owed_trial(const Pull& pull) const {
   return tuning.rules.trial &&
          (estimates_.crawls(pull.registry->path.capacity) ||
           estimates_.crawls(estimates_.node().link)) &&
-         !pull.stalled() && pull.verdict.blocked_by != BlockedBy::layer &&
-         pull.measured.streamed_for < tuning.trial;
+         !pull.stalled() && !pull.measured.met_lock && pull.measured.streamed_for < tuning.trial;
 }
 
 bool Bets::can_stop(const Pull& pull) const {
   // A pull that restarted with all its bytes is unpacking, unless it hangs before that.
   const bool has_all_bytes = pull.download().sized() && pull.download().remaining() == 0;
+  // After a resume has failed, another stop would only lead to the same failure.
+  if (pull.attempts.blames_resuming && !pull.stalled()) return false;
   return pull.observed() && !pull.callers.empty() &&
          estimates_.context().runtime.traits.can_resume && pull.verdict.phase != Phase::unpacking &&
          (!has_all_bytes || pull.stalled()) && !is_owed_trial(pull);
@@ -46,7 +47,8 @@ bool Bets::is_on_second_try(const Pull& pull) const {
 // The pull that takes the layer over would ask for the rest of it, and fail.
 bool Bets::leaves_layer_that_cannot_resume(const Pull& pull) const {
   const auto shares = [&](const Pull* other) {
-    return other != &pull && other->registry->path.resuming == Resuming::fails &&
+    return other != &pull &&
+           (other->registry->path.resuming == Resuming::fails || other->attempts.blames_resuming) &&
            std::ranges::any_of(pull.download().layers(), [&](const Layer& layer) {
              return layer.open && std::ranges::count(other->download().layers(), layer.digest,
                                                      &Layer::digest) > 0;
@@ -67,6 +69,16 @@ bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
       pull.attempts.count <= estimates_.tuning().free_turns + ran / estimates_.tuning().quantum;
   return can_stop(pull) && affords_bytes(estimates_, pull) &&
          (for_other_tenant || within_account) && !leaves_layer_that_cannot_resume(pull);
+}
+
+// A pull that waits for a permit loses only its place in line, and its tenant has another there.
+bool Bets::gives_way_for_nothing(const Ranked& running, const Ranked& entry) const {
+  const Tenant& tenant = running.flow->tenant;
+  const auto is_sibling = [&](const Pull* other) {
+    return other != running.pull && other->shown.tenant == tenant;
+  };
+  return running.pull->measured.awaits_permit && running.flow != entry.flow &&
+         std::ranges::any_of(table_.running(), is_sibling) && may_pause(running, entry);
 }
 
 bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
@@ -99,6 +111,11 @@ bool Bets::may_take_permits_of(const Pull& pull, const Ranked& for_whom) const {
   if (download.partial_bytes() > 0) {
     return affords_bytes(estimates_, pull) || !download.attempt_stepped() ||
            download.silence() >= tuning.risky_reconnect;
+  }
+  // To wait for another tenant is fair, but each turn is longer, so that a cold cache gets through.
+  if (for_whom.flow->tenant != pull.shown.tenant &&
+      download.silence() >= doubled(tuning.silence, 2 * pull.attempts.displacements)) {
+    return true;
   }
   // A cache may be filling, until the runtime's own time limit shows that the answer has begun.
   return affords_time(estimates_, pull) || jumped_line(pull, for_whom) ||
@@ -157,10 +174,14 @@ bool Bets::worth_pausing_for(const Ranked& running, std::span<const Ranked> ahea
       scaled(pause_cost(*running.pull),
              1 + estimates_.tuning().doubt_per_attempt * (running.pull->attempts.count - 1));
   if (running.needs < cost) return false;
+  // Under shared permits it takes only its permits' part of the link.
+  const auto permits = estimates_.node().permits.count();
+  const double part =
+      permits ? std::min(1.0, 1.0 * running.pull->download().streams() / *permits) : 1;
   Duration gain{};
   for (const Ranked& other : ahead) {
     if (!may_pause(running, other)) continue;
-    gain += scaled(std::min(running.needs, other.needs), urgency(other, running));
+    gain += scaled(std::min(running.needs, other.needs), part * urgency(other, running));
     if (gain > scaled(cost, estimates_.tuning().link_pause_margin)) return true;
   }
   return false;

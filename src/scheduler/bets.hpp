@@ -16,6 +16,7 @@ class Bets {
   [[nodiscard]] bool is_owed_trial(const Pull& pull) const;
 
   [[nodiscard]] bool may_pause(const Ranked& running, const Ranked& for_whom) const;
+  [[nodiscard]] bool gives_way_for_nothing(const Ranked& running, const Ranked& entry) const;
   [[nodiscard]] bool may_pause_for_trial(const Pull& pull, const Pull& for_whom) const;
   [[nodiscard]] bool may_displace(const Pull& pull) const;
   // Whether it holds permits that it does not use, and has had its time to show otherwise.

@@ -19,6 +19,7 @@ struct Tenant {
   Priority priority = Priority::normal;
   std::string pod_namespace;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison.
   auto operator<=>(const Tenant&) const = default;
 };
 

@@ -134,6 +134,7 @@ std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult
 }
 
 void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
+  if (result.outcome == Outcome::throttled) table_.emit(pull, event::Throttled{});
   if (result.outcome != Outcome::success) return attempt_failed(pull, result);
   table_.registry_recovered(pull);
   pull.registry->retries.succeeded(pull.image);

@@ -20,6 +20,7 @@ Duration total_length(Iterator first, Iterator last) {
 
 void Capacity::add(const Tuning& tuning, const Sample& sample) {
   if (!std::isnormal(sample.rate) || !std::isnormal(sample.streams)) return;
+  if (!samples_.empty() && samples_.back().borrowed) samples_.clear();
   const double tolerated = sample.rough ? tuning.rough_shortfall : tuning.shortfall;
   shortfalls_ = sample.rate < tolerated * expected(sample.streams) ? shortfalls_ + 1 : 0;
   samples_.push_back(sample);
@@ -35,25 +36,7 @@ void Capacity::add(const Tuning& tuning, const Sample& sample) {
          total_length(samples_.begin(), samples_.end()) > tuning.sample_memory) {
     samples_.pop_front();
   }
-  if (tuning.rules.trim_bursts && on_drop_ == OnDrop::forget) trim_bursts(tuning);
   summarise(tuning);
-}
-
-// After a hiccup the socket buffers empty faster than the path can go. Such a sample is lowered
-// once as many streams have steadily carried less.
-void Capacity::trim_bursts(const Tuning& tuning) {
-  Sample steady{.rate = 0, .streams = samples_.back().streams, .length = {}};
-  auto sample = samples_.rbegin();
-  for (; sample != samples_.rend() && steady.length < tuning.steady_for; ++sample) {
-    if (sample->rough) return;
-    steady.rate = std::max(steady.rate, sample->rate);
-    steady.streams = std::min(steady.streams, sample->streams);
-    steady.length += sample->length;
-  }
-  for (; sample != samples_.rend(); ++sample) {
-    if (sample->streams > tuning.noise * steady.streams) continue;
-    sample->rate = std::min(sample->rate, tuning.noise * steady.rate);
-  }
 }
 
 void Capacity::summarise(const Tuning& tuning) {
@@ -99,7 +82,10 @@ bool Capacity::may_widen(const Tuning& tuning, Offer offer) const {
 
 double Capacity::streams_wanted(const Tuning& tuning, Offer offer) const {
   const double knee = rate_ / stream_rate_;
-  if (may_widen(tuning, offer)) return tuning.experiment_factor * knee;
+  if (may_widen(tuning, offer)) {
+    return knee *
+           (stream_rate_ < tuning.crawl_rate ? tuning.slow_widening : tuning.experiment_factor);
+  }
   if (!capped_)
     return std::min(std::max(0.1, knee / tuning.experiment_factor - part_of_a_stream),
                     rate_ / tuning.lowest_stream_cap);

@@ -41,7 +41,6 @@ class Capacity {
  private:
   // Whether more streams might carry more, and that has yet to be tried.
   [[nodiscard]] bool may_widen(const Tuning& tuning, Offer offer) const;
-  void trim_bursts(const Tuning& tuning);
   void summarise(const Tuning& tuning);
 
   OnDrop on_drop_ = OnDrop::forget;

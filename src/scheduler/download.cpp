@@ -67,7 +67,8 @@ News Download::update(InspectionTime time, const Progress& progress, Claims& cla
   if (progress.committed_blobs > committed_blobs_) {
     committed_blobs_ = progress.committed_blobs;
     news.progressed = news.active = true;
-    news.metadata_arrived = !ever_opened_layer_;
+    // A blob that was on the node, or that another pull has fetched, enters the lease too.
+    news.metadata_arrived = !ever_opened_layer_ && metadata_since_;
     metadata_since_.reset();
   }
   if (!running_ || !progress.fetching_metadata) {
@@ -235,9 +236,11 @@ void Download::update_unpacking(Instant now, const Progress& progress, News& new
     news.progressed = true;
   }
   const auto next = static_cast<std::size_t>(unpacked_layers_);
-  if (running_ && !unpacking_since_ && next < layers_.size() && layers_[next].remaining() == 0) {
-    unpacking_since_ = now;
-  }
+  if (!running_ || unpacking_since_ || next >= layers_.size()) return;
+  // A layer that was on the node is most likely unpacked too, which shows only after the config.
+  const Layer& layer = layers_[next];
+  const bool is_due = layer.inherited < layer.size || unpacking_bytes_ > 0;
+  if (layer.remaining() == 0 && is_due && !metadata_since_) unpacking_since_ = now;
 }
 
 Bytes Download::missing_at_first() const {

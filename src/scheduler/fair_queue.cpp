@@ -76,6 +76,7 @@ void FairQueue::renew_tickets(Pull& pull) {
     }
     const int above_normal = static_cast<int>(Priority::normal) - static_cast<int>(tenant.priority);
     Flow& flow = flows_.join(tenant, std::pow(tuning.priority_weight, above_normal));
+    if (flow.tickets == 1) flow.joined_at = estimates_.context().now;
     tickets.push_back({.flow = &flow});
   }
   for (const Ticket& ticket : before) {
@@ -205,6 +206,12 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
   // A turn is the node's virtual time at which fair sharing would complete the pull.
   using Turn = std::tuple<bool, double, PullId, std::size_t>;
   std::vector<std::pair<Turn, Ranked>> turns;
+  // A higher priority that has just come does not wait out the head starts of a lower one.
+  double newcomer_weight = 0;
+  for (const auto& [flow, own] : by_flow) {
+    const bool is_new = estimates_.context().now - flow->joined_at < estimates_.tuning().quantum;
+    if (is_new) newcomer_weight = std::max(newcomer_weight, flow->weight);
+  }
   for (const auto& [flow, own] : by_flow) {
     double ahead = 0;
     double turn = -std::numeric_limits<double>::infinity();
@@ -212,7 +219,8 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
       const Pull& pull = *entry.pull;
       ahead += cost(pull, entry.work);
       const double discount = pull.running() && pull.download().sized() ? head_start(pull) : 0;
-      turn = std::max(turn, flow->used + (ahead - discount) / flow->weight);
+      turn = std::max(turn, flow->used + ahead / flow->weight -
+                                discount / std::max(flow->weight, newcomer_weight));
       turns.emplace_back(
           Turn{pull.ranks_last() && !is_harmless(pull), turn, own.front()->id, turns.size()},
           entry);

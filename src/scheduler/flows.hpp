@@ -18,6 +18,7 @@ struct Lane {
   const Registry* registry = nullptr;
   Kind kind = Kind::untried;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison.
   auto operator<=>(const Lane&) const = default;
 };
 
@@ -33,6 +34,7 @@ struct Flow {
   double used = 0;     // Divided by the weight, as a virtual time of the node.
   double backlog = 0;  // What its pulls are known to lack.
   int tickets = 0;
+  Instant joined_at{};  // Since when it has had pulls.
   Baseline baseline;
   std::map<Lane, Line> lines;
 };

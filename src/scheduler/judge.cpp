@@ -108,6 +108,13 @@ bool is_slow(const Estimates& estimates, const Pull& pull, const Verdict& verdic
           download.rate() < context.tuning.crawl_rate);
 }
 
+// The time without progress at which the timeout leaves just enough for one more try.
+Duration before_last_try(const Estimates& estimates, const Pull& pull) {
+  const Context& context = estimates.context();
+  return std::max(Duration{}, context.policy.progress_timeout - context.tuning.trial -
+                                  estimates.setup(pull) - pull.download().vagueness());
+}
+
 void judge_visible(const Estimates& estimates, const Observation& seen, const Pull* holder,
                    Verdict& verdict) {
   const Pull& pull = *seen.pull;
@@ -128,8 +135,14 @@ void judge_visible(const Estimates& estimates, const Observation& seen, const Pu
   } else if (holder != nullptr) {
     verdict.health = holder->stalled() ? Health::stalled : Health::healthy;
     verdict.waited_for_layer |= holder->stalled();
-    if (verdict.waited_for_layer && !holder->measured.awaits_permit)
+    if (verdict.waited_for_layer && !verdict.lost_first_try && !holder->measured.awaits_permit) {
       verdict.without_progress += seen.news.elapsed;
+      // The holder's last reconnect may yet bring the layer.
+      if (!pull.attempts.flushed_at_timeout) {
+        verdict.without_progress =
+            std::min(verdict.without_progress, before_last_try(estimates, pull));
+      }
+    }
   } else {
     verdict.health = own_health(estimates, seen, verdict);
     verdict.stalled_itself = verdict.health == Health::stalled;
@@ -164,7 +177,7 @@ Verdict judge(const Estimates& estimates, const Observation& seen, const Pull* h
   }
   if (seen.news.progressed) {
     verdict.without_progress = {};
-    verdict.waited_for_layer = false;
+    verdict.waited_for_layer = verdict.lost_first_try = false;
   }
   verdict.slow = pull.running() && is_slow(estimates, pull, verdict);
   return verdict;
@@ -177,8 +190,34 @@ Verdict judge_afresh(const Context& context, const Pull& pull) {
   return {.health = health,
           .stalled_itself = pull.verdict.stalled_itself,
           .waited_for_layer = pull.verdict.waited_for_layer,
+          .lost_first_try = pull.verdict.lost_first_try,
           .phase_since = context.now,
           .without_progress = pull.verdict.without_progress};
+}
+
+Verdict judge_ended(const Pull& pull, const Observation& seen) {
+  Verdict verdict = pull.verdict;
+  if (seen.news.progressed) verdict.without_progress = {};
+  return verdict;
+}
+
+Verdict judge_displaced(const Pull& pull, PauseReason reason, Duration rest) {
+  Verdict verdict = pull.verdict;
+  if (pull.observed()) verdict.health = Health::stalled;
+  if (pull.download().partial_bytes() == 0) {
+    // A cache that fills before it answers starts again, so that wait does not count against it.
+    verdict.without_progress = {};
+    verdict.lost_first_try |= reason == PauseReason::layer && !verdict.waited_for_layer;
+  }
+  // Another pull tries the same layer meanwhile.
+  if (reason == PauseReason::layer && !verdict.lost_first_try) verdict.without_progress += rest;
+  return verdict;
+}
+
+Verdict judge_at_timeout(const Estimates& estimates, const Pull& pull) {
+  Verdict verdict = pull.verdict;
+  verdict.without_progress = before_last_try(estimates, pull);
+  return verdict;
 }
 
 }  // namespace pulld::scheduler

@@ -36,7 +36,6 @@ void Load::add(const Pull& pull) {
   if (download.silence() < tuning.moment && pull.attempts.count == 1) {
     least_left_ = std::min(least_left_, download.remaining());
   }
-  most_urgent_ = std::min(most_urgent_, pull.priority());
 }
 
 bool Load::link_has_room(const Pull& pull) const {
@@ -87,13 +86,6 @@ bool Load::has_room_in_mix(const Pull& pull) const {
   // What looks like the link may be only these registries, until one more has added nothing.
   if (!streams_.contains(pull.registry) && link.most_registries() <= std::ssize(streams_))
     return true;
-  // A slow registry takes little from the others, and its own time is the scarce thing.
-  const bool slow =
-      path.capacity.rate() < tuning.slow_registry * link.rate() || !path.capacity.saturated();
-  if (tuning.rules.slow_registry_beside && path.limits_itself && slow &&
-      pull.priority() <= most_urgent_) {
-    return true;
-  }
   // A registry that has only been seen sharing the link is taken to be as fast as any.
   const double fast_stream = link.rate() / link.streams_wanted(tuning, offer(nullptr));
   double demand = 0;

@@ -34,7 +34,6 @@ class Load {
   int all_streams_ = 0;
   std::unordered_set<std::string_view> counted_layers_;
   Bytes least_left_ = std::numeric_limits<Bytes>::max();  // Of a pull that has just begun.
-  Priority most_urgent_ = Priority::background;
   bool has_newcomer_ = false;  // It is about to ask for a manifest and layers.
   std::vector<const Pull*> unpackers_;
 };

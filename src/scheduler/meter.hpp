@@ -30,6 +30,7 @@ struct Sample {
   // Filled in by the caller.
   double pulls = 0;
   int registries = 1;
+  bool borrowed = false;  // From another registry, until this one has a sample of its own.
 };
 
 // Turns the steps of many layers into throughput samples. Counting bytes per poll would be off by

@@ -21,8 +21,12 @@ bool holds_locks(const Pull& pull) {
 
 // The link had room to spare, or other connections got far more of it.
 bool slower_than_link(const Tuning& tuning, const Sample& own, const Capacity& link) {
-  if (!link.known() || link.latest().rough) return false;
+  if (!link.known()) return false;
   const Sample& all = link.latest();
+  if (own.rough || all.rough) {
+    return own.length > tuning.moment &&
+           std::max(own.rate, all.rate) < tuning.rough_room * link.rate();
+  }
   return all.rate < tuning.link_has_room * link.rate() ||
          2 * own.rate / own.streams < all.rate / all.streams;
 }
@@ -111,6 +115,7 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
   for (const FirstByte& first : seen.news.first_bytes) {
     seen.resume_failed |= learn_resuming(pull, first);
   }
+  if (seen.resume_failed) pull.registry->path.failed_to_resume_at = context_.now;
   for (const Layer& layer : download.layers()) {
     seen.downloaded += counter_.count(layer, pull.arrived_at, context_.now);
   }
@@ -118,8 +123,7 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
   learn_from_total(pull);
   if (seen.news.flushed) measured.flushed_nothing = seen.news.flushed->bytes == 0;
   if (download.remaining() > 0) measured.present = false;  // The tag has moved.
-  if (download.streams() > 0 || measured.layer_holder != PullId{})
-    measured.streamed_for += seen.news.elapsed;
+  if (download.streams() > 0) measured.streamed_for += seen.news.elapsed;
   if (const auto& unpacked = seen.news.unpacked) {
     const double kept = context_.tuning.memory_of_pulls;
     node_.unpack_measured = true;
@@ -194,22 +198,22 @@ void Observer::learn_from_step(const Pull& pull, const Step& step, std::span<Pul
     pulls += other->download().streams() > 0 ? 1 : 0;
   }
   if (all == 0) return;
-  const auto add = [&](Capacity& capacity, double share) {
+  const auto add = [&](Capacity& capacity, double share, bool borrowed) {
     const double sharers =
         std::max(1.0, share * std::min(all, to_seconds(step.took) / to_seconds(step.share)));
-    capacity.add(context_.tuning,
-                 {.rate = step.rate() * sharers,
-                  .streams = sharers,
-                  .length = std::chrono::seconds{1},
-                  .rough = step.took < context_.tuning.moment ||
-                           sharers < context_.tuning.near_capacity * share * all,
-                  .pulls = share * pulls * std::min(1.0, sharers / (share * all))});
+    capacity.add(context_.tuning, {.rate = step.rate() * sharers,
+                                   .streams = sharers,
+                                   .length = std::chrono::seconds{1},
+                                   .rough = step.took < context_.tuning.moment ||
+                                            sharers < context_.tuning.near_capacity * share * all,
+                                   .pulls = share * pulls * std::min(1.0, sharers / (share * all)),
+                                   .borrowed = borrowed});
   };
   for (const auto& [path, count] : streams) {
     if (count == 0 || (path != &own && path->capacity.known())) continue;
-    add(path->capacity, count / all);
+    add(path->capacity, count / all, path != &own);
   }
-  add(node_.link, 1);
+  add(node_.link, 1, false);
 }
 
 // A registry that ignores Range sends the bytes so far again, which shows as a silence.
@@ -253,6 +257,7 @@ void Observer::find_blockers(std::span<Pull* const> running) const {
       const auto found = holders.find(layer.digest);
       if (found == holders.end()) continue;
       measured.layer_holder = found->second;
+      measured.met_lock = true;
       break;
     }
     if (measured.awaits_permit || measured.layer_holder != PullId{}) {
@@ -288,8 +293,7 @@ void Observer::measure_link(std::span<const Report> reports, std::span<Pull* con
     if (auto sample = path->meter.take(tuning, context_.now, use.open_since)) {
       sample->pulls = use.pulls * std::min(1.0, sample->streams / std::max(1, path->streams));
       path->capacity.add(tuning, *sample);
-      if (!sample->rough && slower_than_link(tuning, *sample, node_.link))
-        path->left_room_for += sample->length;
+      if (slower_than_link(tuning, *sample, node_.link)) path->left_room_for += sample->length;
       path->limits_itself = path->left_room_for >= tuning.capped_after;
     }
     pulls += use.pulls;

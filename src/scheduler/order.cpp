@@ -1,6 +1,7 @@
 #include "order.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <string_view>
@@ -88,6 +89,7 @@ struct Job {
   Ranked ranked;
   double key = 0;  // The lowest goes first, deadlines permitting.
   double deadline = std::numeric_limits<double>::infinity();  // In seconds from now.
+  double tail = 0;  // By how much its longest layer would outlast the backlog, if it went last.
 };
 
 Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backlog& backlog) {
@@ -100,17 +102,18 @@ Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backl
            .work = bytes,
            .needs = sized ? estimates.download_time(pull) : from_seconds(seconds)}};
   const bool by_arrival = estimates.context().policy.order == PullOrder::arrival;
+  // Pulls of about one size keep their order of arrival, or one would be paused for its equal.
+  const double rounded = bytes - std::remainder(bytes, static_cast<double>(tuning.same_size));
   job.key = pull.rechecks_tag && bytes == 0 ? -1
             : by_arrival                    ? static_cast<double>(pull.id)
-                         : seconds / (tuning.rules.weigh_by_pods ? pull.pods() : 1);
+                                            : rounded / backlog.node_rate(pull) /
+                               (tuning.rules.weigh_by_pods ? pull.pods() : 1);
   if (by_arrival || !tuning.rules.deadlines || !estimates.node().link.known() ||
       pull.verdict.phase == Phase::unpacking) {
     return job;
   }
 
-  const auto [arrival, finish] = flow.baseline.times(estimates, pull, seconds);
-  job.deadline = finish - flow.baseline.now() + to_seconds(tuning.lateness) +
-                 tuning.lateness_share * (finish - arrival);
+  job.deadline = flow.baseline.time_left(estimates, pull, seconds) + to_seconds(tuning.lateness);
   // A pull that runs stays ahead, or two would take turns at every step.
   const Duration setup = estimates.setup(pull);
   job.deadline -=
@@ -118,13 +121,15 @@ Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backl
   if (sized)
     job.ranked.spare = from_seconds(job.deadline) -
                        std::max(estimates.shortest_time(pull), unpack_time(estimates, pull));
+  if (job.ranked.overdue() && estimates.node().permits.count())
+    job.tail = std::max(0.0, to_seconds(estimates.shortest_time(pull)) - seconds);
   return job;
 }
 
 // Smith's rule: the last place goes to the longest job that can afford it, and so on backwards.
 void meet_deadlines(std::vector<Job>& jobs, Backlog& backlog) {
   const auto lateness = [&](const Job& job) {
-    return std::max(0.0, backlog.seconds(*job.ranked.pull) - job.deadline);
+    return std::max(0.0, backlog.seconds(*job.ranked.pull) + job.tail - job.deadline);
   };
   for (auto last = jobs.rbegin(); last != jobs.rend(); ++last) {
     auto chosen = last;

@@ -14,6 +14,11 @@ struct Claim {
 
   [[nodiscard]] bool proven() const { return layer != nullptr && layer->steps > 0; }
 
+  // The first step of a resumed layer may be the last bytes of the attempt before.
+  [[nodiscard]] bool moves() const {
+    return proven() && (layer->steps > 1 || layer->resumed_from == 0);
+  }
+
   // Whether it must have held a permit while the newcomer held one too.
   [[nodiscard]] bool held_before(const Pull& newcomer, Instant last_round) const {
     if (proven() && (layer->steps > 1 || layer->since <= last_round)) return true;
@@ -52,12 +57,14 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
                     const Pull* newcomer) {
   if (!may_be_shared_) return;
   int holders = 0;
+  int moving = 0;
   int silent = 0;
   int with_newcomer = 1;
   bool metadata_starves = false;
   for (const Claim& claim : claims_of(running)) {
     // A layer that has long been silent may hold a permit too.
     if (claim.proven()) ++holders;
+    if (claim.moves()) ++moving;
     if (claim.layer != nullptr && !claim.proven() && claim.pull->stalled()) ++silent;
     if (newcomer != nullptr && claim.held_before(*newcomer, last_round)) ++with_newcomer;
     if (claim.layer == nullptr) {
@@ -65,7 +72,7 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
       metadata_starves |= context.now - claim.asked_at > context.tuning.unseen_after + 2 * setup;
     }
   }
-  if (count_ && std::max(holders, with_newcomer) > *count_) {
+  if (count_ && std::max(moving, with_newcomer) > *count_) {
     count_.reset();
   } else if (!count_ && metadata_starves && holders + silent >= context.tuning.shared_permits) {
     count_ = std::max(holders, context.tuning.shared_permits);

@@ -8,6 +8,7 @@
 #include "account.hpp"
 #include "bets.hpp"
 #include "load.hpp"
+#include "permit_plan.hpp"
 #include "stalls.hpp"
 
 namespace pulld::scheduler {
@@ -33,9 +34,8 @@ class Walk {
   [[nodiscard]] bool waits_for_link(const Ranked& entry) const;
   [[nodiscard]] WaitReason slot_shortage(const Pull& pull) const;
   [[nodiscard]] std::optional<Action> displace(const Pull& pull, WaitReason shortage) const;
-  [[nodiscard]] bool gives_way_for_nothing(const Ranked& running, const Ranked& entry) const;
   [[nodiscard]] std::optional<Action> preempt(const Ranked& entry, WaitReason shortage) const;
-  [[nodiscard]] std::optional<Action> free_permit(const Ranked& entry) const;
+  [[nodiscard]] std::optional<Action> pause_for_link(const Ranked& entry) const;
 
   const Estimates& estimates_;
   const Context& context_;
@@ -95,7 +95,7 @@ bool Walk::waits_for_link(const Ranked& entry) const {
   const bool fills_limit = !context_.policy.adaptive && pull.attempts.count == 0;
   const bool minds = (!fills_limit && (minds_link(pull) || (permits && pull.download().sized()))) ||
                      crowds_other_tenant(entry);
-  if (!minds || bets_.is_owed_trial(pull)) return false;
+  if (!minds || bets_.is_owed_trial(pull) || needs_no_bytes(pull)) return false;
   // A stalled pull most likely takes nothing from the link, but it does take permits.
   if ((pull.stalled() || pull.awaits_first_byte()) && !permits) return false;
   // Its deadline binds only its own tenant.
@@ -171,22 +171,12 @@ std::optional<Action> Walk::displace(const Pull& pull, WaitReason shortage) cons
   return Stop{chosen, PauseReason::displaced, true};
 }
 
-// A pull that waits for a permit loses only its place in line, and its tenant has another there.
-bool Walk::gives_way_for_nothing(const Ranked& running, const Ranked& entry) const {
-  const Tenant& tenant = running.flow->tenant;
-  const auto is_sibling = [&](const Pull* other) {
-    return other != running.pull && other->shown.tenant == tenant;
-  };
-  return running.pull->measured.awaits_permit && running.flow != entry.flow &&
-         std::ranges::any_of(table_.running(), is_sibling) && bets_.may_pause(running, entry);
-}
-
 std::optional<Action> Walk::preempt(const Ranked& entry, WaitReason shortage) const {
   if (entry.pull->ranks_last()) return std::nullopt;
   for (const Ranked& other : behind_) {
     Pull& holder = *other.pull;
     if (!frees_slot_for(holder, *entry.pull, shortage)) continue;
-    if (gives_way_for_nothing(other, entry)) {
+    if (bets_.gives_way_for_nothing(other, entry)) {
       return Stop{&holder, PauseReason::preempted};
     }
     // It will give up its slot in a moment, and a stop would waste its wait for a first byte.
@@ -204,33 +194,22 @@ std::optional<Action> Walk::preempt(const Ranked& entry, WaitReason shortage) co
   return std::nullopt;
 }
 
-std::optional<Action> Walk::free_permit(const Ranked& entry) const {
-  const Pull& pull = *entry.pull;
-  const Duration setup = pull.registry->path.setup_time(context_.tuning);
-  if (pull.ranks_last() || context_.now - pull.verdict.blocked_since < setup / 2)
-    return std::nullopt;
-  const auto asked_at = first_request(pull);
-  const auto in_the_way = [&](const Pull& other) {
-    return other.download().streams() > 0 ||
-           (other.download().open_layers() > 0 && first_request(other) <= asked_at);
+// Its locks must not pass to a pull that would be paused in turn, nor to a far slower registry.
+std::optional<Action> Walk::pause_for_link(const Ranked& entry) const {
+  Pull& pull = *entry.pull;
+  const auto is_far_slower = [&](const Pull* other) {
+    return other->measured.layer_holder == pull.id &&
+           2 * other->registry->path.capacity.stream_rate() <
+               pull.registry->path.capacity.stream_rate();
   };
-  for (Pull* other : table_.running()) {
-    if (other != &pull && in_the_way(*other) && bets_.may_take_permits_of(*other, entry)) {
-      return Stop{other, PauseReason::permits, true};
-    }
-    if (other != &pull && bets_.may_pause_for_trial(*other, pull))
-      return Stop{other, PauseReason::permits};
-  }
-  // Permits that come free would go to those ahead of it anyway.
-  if (!load_.link_has_room(pull)) return std::nullopt;
   for (const Ranked& other : behind_) {
-    if (in_the_way(*other.pull) &&
-        (gives_way_for_nothing(other, entry) ||
-         (bets_.worth_swapping(other, entry) && bets_.may_pause(other, entry)))) {
-      return Stop{other.pull, PauseReason::permits};
+    if (other.pull->measured.layer_holder == pull.id && !other.overdue() &&
+        !load_.link_has_room(*other.pull) && bets_.may_pause(other, entry)) {
+      return Stop{other.pull, PauseReason::layer};
     }
   }
-  return std::nullopt;
+  if (std::ranges::any_of(table_.running(), is_far_slower)) return std::nullopt;
+  return Stop{&pull, PauseReason::link_full};
 }
 
 std::optional<Action> Walk::review(const Ranked& entry) const {
@@ -239,32 +218,14 @@ std::optional<Action> Walk::review(const Ranked& entry) const {
   if (context_.tuning.rules.pause_for_link && takes_bandwidth &&
       (minds_link(pull) || crowds_other_tenant(entry)) && !load_.link_has_room(pull) &&
       bets_.worth_pausing_for(entry, ahead_)) {
-    // Its locks must not pass to a pull that would be paused in turn.
-    for (const Ranked& other : behind_) {
-      if (other.pull->measured.layer_holder == pull.id && !other.overdue() &&
-          !load_.link_has_room(*other.pull) && bets_.may_pause(other, entry)) {
-        return Stop{other.pull, PauseReason::layer};
-      }
-    }
-    return Stop{&pull, PauseReason::link_full};
+    if (auto action = pause_for_link(entry)) return action;
   }
   if (pull.uses_link() && !pull.measured.awaits_permit &&
       bets_.worth_pausing_to_gain(entry, load_.wait_for_cores(pull))) {
     return Stop{&pull, PauseReason::cores_busy};
   }
-  if (estimates_.node().permits.count() && !pull.ranks_last() &&
-      (pull.measured.awaits_permit || pull.verdict.health == Health::lagging)) {
-    // Who holds the permits is only inferred, so a pull that is known to be stuck goes first.
-    for (const Ranked& other : behind_) {
-      if (other.pull->ranks_last() && other.pull->download().open_layers() > 0 &&
-          bets_.may_take_permits_of(*other.pull, entry)) {
-        return Stop{other.pull, PauseReason::permits, true};
-      }
-    }
-  }
-  if (pull.verdict.blocked_by == BlockedBy::permit) {
-    if (auto action = free_permit(entry)) return action;
-  }
+  if (auto action = PermitPlan{estimates_, table_, load_, behind_}.secure_permits(entry))
+    return action;
 
   // A pull without a slot that has picked up speed competes for one again.
   if (pull.place != Place::overflow || pull.verdict.slow || !pull.uses_link() ||

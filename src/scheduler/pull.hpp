@@ -34,6 +34,7 @@ struct Measured {
   bool present = false;          // An image of this name is on the node.
   bool flushed_nothing = false;  // It had asked for layers, and a stop showed no byte of them.
   bool awaits_permit = false;
+  bool met_lock = false;  // At some time it has had a layer_holder.
   PullId layer_holder{};  // The running pull whose lock on a layer keeps this one idle.
 };
 
@@ -58,6 +59,9 @@ struct Verdict {
   bool slow = false;              // It does not make use of a slot.
   bool stalled_itself = false;    // Since its last progress, and not just behind another's layer.
   bool waited_for_layer = false;  // Behind a stalled pull, since its last progress.
+  // It was the first to ask for a layer, and had to pass it on before any byte came. The time that
+  // others then spend on that layer does not count against it.
+  bool lost_first_try = false;
   Instant phase_since{};
   Instant blocked_since{};
   std::optional<Instant> behind_since;  // Below its share, though perhaps by accident.

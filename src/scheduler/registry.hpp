@@ -30,6 +30,12 @@ struct Path {
   bool limits_itself = false;  // It has been seen to send less than the link would have let it.
   int streams = 0;             // At the last inspection.
 
+  // What looked like a refusal to resume may have been another fault, so it is tried again in time.
+  void doubt_old_failure(const Context& context) {
+    const bool old = context.now - failed_to_resume_at > context.tuning.outage_memory;
+    if (resuming == Resuming::fails && old) resuming = Resuming::unknown;
+  }
+
   [[nodiscard]] Duration setup_time(const Tuning& tuning) const {
     return setup.value_or(tuning.assumed_setup);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace pulld::scheduler::alone {
 namespace {
@@ -15,6 +16,7 @@ class Run {
       : workload_{workload},
         left_{workload.layer_sizes},
         asked_(left_.size()),
+        metadata_(workload.calls.size(), workload.permits ? 2 : 0),
         streams_(workload.calls.size()),
         open_(workload.calls.size()),
         finishes_(workload.calls.size(), never) {
@@ -25,7 +27,7 @@ class Run {
     while (!open_.empty()) {
       double next = never;
       std::erase_if(open_, [&](std::size_t call) { return step(call, next); });
-      transfer_until(next);
+      if (!fetch_metadata()) transfer_until(next);
     }
     return finishes_;
   }
@@ -35,12 +37,33 @@ class Run {
     std::size_t call;
     std::size_t layer;
   };
+  static constexpr std::size_t metadata = std::numeric_limits<std::size_t>::max();
+
+  // A manifest or a config waits for a permit like a layer, and then takes no time.
+  bool fetch_metadata() {
+    const auto granted = queue_.begin() + active_transfers();
+    const auto found = std::ranges::find(queue_.begin(), granted, metadata, &Transfer::layer);
+    if (found == granted) return false;
+    --metadata_[found->call];
+    --streams_[found->call];
+    queue_.erase(found);
+    return true;
+  }
+
+  [[nodiscard]] std::ptrdiff_t active_transfers() const {
+    return std::min<std::ptrdiff_t>(std::ssize(queue_),
+                                    workload_.permits.value_or(std::ssize(queue_)));
+  }
 
   // Asks for the layers that it can, and returns whether the call is done.
   bool step(std::size_t index, double& next) {
     const Call& call = workload_.calls[index];
     if (const double ready = call.arrives_at + call.setup; ready > now_) {
       next = std::min(next, ready);
+      return false;
+    }
+    if (metadata_[index] > 0) {
+      if (std::exchange(streams_[index], 1) == 0) queue_.push_back({index, metadata});
       return false;
     }
     const auto lowest =
@@ -85,8 +108,7 @@ class Run {
   }
 
   void transfer_until(double next) {
-    const auto active = std::span{queue_}.first(std::min(
-        queue_.size(), workload_.permits ? std::size_t(*workload_.permits) : queue_.size()));
+    const auto active = std::span{queue_}.first(active_transfers());
     const std::vector<double> rate = rates(active);
     const auto rate_of = [&](const Transfer& one) {
       return rate[workload_.calls[one.call].source];
@@ -98,7 +120,9 @@ class Run {
       left = left / rate_of(one) <= time ? 0 : left - time * rate_of(one);
       if (left <= 0) --streams_[one.call];
     }
-    std::erase_if(queue_, [this](const Transfer& one) { return left_[one.layer] <= 0; });
+    std::erase_if(queue_, [this](const Transfer& one) {
+      return one.layer != metadata && left_[one.layer] <= 0;
+    });
     now_ = time == next - now_ ? next : now_ + time;
   }
 
@@ -106,7 +130,8 @@ class Run {
   double now_ = 0;
   std::vector<double> left_;  // Of each layer.
   std::vector<bool> asked_;
-  std::vector<int> streams_;  // Of each call.
+  std::vector<int> metadata_;  // The manifest and the config that each call has yet to get.
+  std::vector<int> streams_;   // Of each call.
   std::vector<std::size_t> open_;
   std::vector<Transfer> queue_;
   std::vector<double> finishes_;

@@ -110,9 +110,8 @@ void Scheduler::Stages::request_inspection() {
   if (context.now < last + interval) return wake_at(last + interval);
 
   Inspect inspect{table.flushed()};
-  std::vector<PullId> first;
-  for (const Pull* pull : running) first.push_back(pull->id);
-  inspect.pulls.insert(inspect.pulls.begin(), first.begin(), first.end());
+  inspect.pulls.insert(inspect.pulls.begin(), running.size(), {});
+  std::ranges::transform(running, inspect.pulls.begin(), &Pull::id);
   if (!shows_progress) inspect.pulls.clear();
   inspecting_since = context.now;
   table.emit(std::move(inspect));
@@ -188,6 +187,7 @@ Effects Scheduler::complete(Instant now, PullId pull, const AttemptResult& resul
   if (found != nullptr && found->running()) {
     const Observation seen = stages.observer.observe_end(*found, result);
     stages.table.record(seen);
+    stages.table.record(*found, judge_ended(*found, seen));
     stages.calls.attempt_ended(*found, result);
   }
   return stages.settle();

@@ -52,13 +52,20 @@ bool needs_reconnect(const Estimates& estimates, const Table& table, const Pull&
          silence >= doubled(patience(estimates, pull), pull.attempts.reconnects);
 }
 
-// The pull waits for a layer that a stalled one locks, and has not had its own try at it.
+// The pull waits for a layer that a stalled one locks, and is due its own try at it.
 std::optional<Action> take_over_layer(const Estimates& estimates, const Table& table,
                                       const Pull& pull) {
-  if (pull.measured.layer_holder == PullId{} || pull.verdict.stalled_itself) return std::nullopt;
+  if (pull.measured.layer_holder == PullId{}) return std::nullopt;
   const auto found = std::ranges::find(table.running(), pull.measured.layer_holder, &Pull::id);
   if (found == table.running().end() || !(*found)->verdict.stalled_itself) return std::nullopt;
   const Pull& holder = **found;
+  // Its last try may have been too short for a cold cache, so it gets more, ever more rarely.
+  const Duration next_try =
+      doubled(estimates.tuning().risky_reconnect, pull.attempts.fruitless_stops - 1);
+  if (pull.verdict.stalled_itself &&
+      (!is_within_a_layer(holder) || holder.download().silence() < next_try)) {
+    return std::nullopt;
+  }
   // A holder that has had a new connection already gives way at once.
   const Duration wait =
       holder.attempts.fruitless_stops == 0 ? patience(estimates, holder) : Duration{};

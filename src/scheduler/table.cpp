@@ -159,10 +159,7 @@ void Table::apply(const Start& start) {
     spare_requests_ -= 1 + std::min<double>(context_.tuning.streams_per_pull,
                                             static_cast<double>(pull.download().layers().size()));
   Path& path = pull.registry->path;
-  // What looked like a refusal to resume may have been another fault, so it is tried again in time.
-  if (path.resuming == Resuming::fails &&
-      now - path.failed_to_resume_at > context_.tuning.outage_memory)
-    path.resuming = Resuming::unknown;
+  path.doubt_old_failure(context_);
   const bool from_zero =
       std::exchange(attempts.next_from_zero, false) ||
       (path.resuming == Resuming::fails && attempts.count > 1 && !attempts.flushed_at_timeout);
@@ -195,36 +192,32 @@ void Table::apply(const Stop& stop) {
   if (pull.observed()) flushing_.emplace(pull.id, context_.now);
   if (!stop.stuck) return place(pull, Place::queue);
 
-  // A cache that fills before it answers starts again, so that wait does not count against it.
-  if (pull.download().partial_bytes() == 0) pull.verdict.without_progress = {};
-  if (pull.observed()) pull.verdict.health = Health::stalled;
-  ++pull.attempts.fruitless_stops;
   const bool may_lose_more =
       affords_bytes(estimates_, pull) || pull.download().partial_bytes() == 0;
-  const Duration rest = doubled(tuning.first_rest, pull.attempts.displacements++);
-  pull.not_before =
-      context_.now +
-      std::min(rest, may_lose_more ? tuning.longest_rest : doubled(tuning.risky_reconnect, 2));
-  // Another pull tries the same layer meanwhile.
-  if (stop.reason == PauseReason::layer)
-    pull.verdict.without_progress += pull.not_before - context_.now;
+  const Duration rest =
+      std::min(doubled(tuning.first_rest, pull.attempts.displacements++),
+               may_lose_more ? tuning.longest_rest : doubled(tuning.risky_reconnect, 2));
+  ++pull.attempts.fruitless_stops;
+  pull.verdict = judge_displaced(pull, stop.reason, rest);
+  pull.not_before = context_.now + rest;
   place(pull, Place::rest);
 }
 
 void Table::apply(const Reconnect& reconnect) {
   Pull& pull = *reconnect.pull;
   const Place same = pull.place;
+  // The last try at a layer counts for all that wait for it, so that they time out together.
+  for (Pull* other : running()) {
+    other->attempts.flushed_at_timeout |=
+        reconnect.at_timeout && other->measured.layer_holder == pull.id;
+  }
   pause(pull, PauseReason::reconnect);
   last_reconnect_ = context_.now;
   ++pull.attempts.reconnects;
   ++pull.attempts.fruitless_stops;
   pull.attempts.downloaded_at_reconnect = pull.measured.downloaded;
   pull.attempts.flushed_at_timeout = reconnect.at_timeout;
-  if (reconnect.at_timeout) {
-    pull.verdict.without_progress =
-        std::max(Duration{}, context_.policy.progress_timeout - context_.tuning.trial -
-                                 estimates_.setup(pull) - pull.download().vagueness());
-  }
+  if (reconnect.at_timeout) pull.verdict = judge_at_timeout(estimates_, pull);
   place(pull, Place::queue);
   apply(Start{&pull, same});
 }
@@ -251,10 +244,7 @@ void Table::record(const Observation& seen) {
                                tuning.most_spare_requests);
   }
   if (seen.downloaded > 0) emit(pull, event::Downloaded{seen.downloaded});
-  if (seen.resume_failed) {
-    pull.registry->path.failed_to_resume_at = context_.now;
-    emit(pull, event::RangeIgnored{});
-  }
+  if (seen.resume_failed) emit(pull, event::RangeIgnored{});
   if (seen.first_step) {
     registry_recovered(pull);
     pull.attempts.blames_resuming = false;
@@ -262,10 +252,7 @@ void Table::record(const Observation& seen) {
 
   Attempts& attempts = pull.attempts;
   if (seen.first_step && seen.news.progressed) attempts.fruitless_stops = 0;
-  if (seen.news.progressed) {
-    attempts.flushed_at_timeout = false;
-    pull.verdict.without_progress = {};
-  }
+  if (seen.news.progressed) attempts.flushed_at_timeout = false;
   if (download.refetches()) attempts.downloaded_at_reconnect = pull.measured.downloaded;
   if (pull.measured.downloaded - attempts.downloaded_at_reconnect >= tuning.reconnect_forgiven) {
     attempts.reconnects = std::max(0, attempts.reconnects - 1);

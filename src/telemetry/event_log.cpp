@@ -55,6 +55,9 @@ class EventLogger {
     log::info("pull paused", with({{"reason", name(paused.reason)}}));
   }
 
+  // The retry or the failure that follows has a line.
+  void operator()(const event::Throttled& /*throttled*/) const {}
+
   void operator()(const event::Retrying& retry) const {
     log::info("pull will retry", with({{"cause", name(retry.cause)}, {"delay", retry.delay}}));
   }

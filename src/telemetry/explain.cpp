@@ -8,7 +8,7 @@ std::string explain(const scheduler::PullStatus& pull) {
   using scheduler::WaitReason;
   switch (pull.reason) {
     case WaitReason::none:
-      return pull.without_slot ? "slow, so running without a slot" : "";
+      return pull.without_slot ? "running without a slot" : "";
     case WaitReason::pulls_ahead:
       if (pull.ahead == 0) return "next in line";
       return std::to_string(pull.ahead) + (pull.ahead == 1 ? " pull ahead" : " pulls ahead");

@@ -91,7 +91,7 @@ std::vector<MetricFamily> sample_scheduler(const scheduler::Summary& summary) {
   return {
       pulls,
       sample("pulld_waiting_callers", "PullImage calls not yet answered.", summary.callers),
-      sample("pulld_pulls_aside", "Slow pulls running without a slot.", summary.without_slot),
+      sample("pulld_pulls_aside", "Pulls running without a slot.", summary.without_slot),
       sample("pulld_longest_wait_seconds", "Longest wait among the pulls that are not running.",
              to_seconds(summary.longest_wait)),
       sample("pulld_longest_silence_seconds", "Longest time a pull has tried without progress.",
@@ -152,7 +152,7 @@ Metrics::Metrics()
       merges_{counters(registry_, "pulld_merges_total", "Callers that joined an identical pull.")
                   .Add({})},
       steps_aside_{counters(registry_, "pulld_steps_aside_total",
-                            "Times a slow pull gave up its slot and ran on.")
+                            "Times a pull gave up its slot and ran on.")
                        .Add({})},
       token_waits_{counters(registry_, "pulld_token_waits_total",
                             "Attempts that waited for a rate limit token.")
@@ -163,7 +163,7 @@ Metrics::Metrics()
       pauses_{each(counters(registry_, "pulld_pauses_total", "Running pulls paused, by reason."),
                    "reason", names_of<scheduler::PauseReason>())},
       queue_wait_{each(histograms(registry_, "pulld_queue_wait_seconds",
-                                  "Time a finished pull spent not running."),
+                                  "Time a finished pull spent queued or paused."),
                        "priority", names_of<scheduler::Priority>(), {}, pull_buckets())},
       download_time_{histograms(registry_, "pulld_download_duration_seconds",
                                 "Time a successful pull ran, up to its last byte.")
@@ -201,6 +201,8 @@ Metrics::RegistrySeries& Metrics::series_of(const std::string& host) {
                    .Add(labels),
       .stalls = counters(registry_, "pulld_stalls_total", "Times a pull stopped getting bytes.")
                     .Add(labels),
+      .throttled =
+          counters(registry_, "pulld_throttled_total", "Attempts answered with 429.").Add(labels),
   };
   using enum scheduler::RetryCause;
   for (const auto cause : {throttled, transient, runtime_away, cannot_resume, corrupt}) {
@@ -225,6 +227,7 @@ void Metrics::count(const scheduler::Event& event) {
                    registry.bytes.Increment(static_cast<double>(downloaded.bytes));
                  },
                  [&](const event::Stalled&) { registry.stalls.Increment(); },
+                 [&](const event::Throttled&) { registry.throttled.Increment(); },
                  [&](const event::GaveUpSlot&) { steps_aside_.Increment(); },
                  [&](const event::Paused& paused) { pick(pauses_, paused.reason).Increment(); },
                  [&](const event::Retrying& retrying) {

@@ -55,6 +55,7 @@ class Metrics {
     Counter& attempts;
     Counter& bytes;
     Counter& stalls;
+    Counter& throttled;
   };
   RegistrySeries& series_of(const std::string& host);
   void count_finished(const scheduler::Event& event, const scheduler::event::Finished& finished);

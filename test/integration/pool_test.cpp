@@ -249,6 +249,9 @@ TEST_CASE("a throttling registry slows no other, and its last error reaches the 
   // The fault has lasted, so the kubelet's next try is not held for another series.
   CHECK_FALSE(rig.pull("busy.test/app").wait().ok());
   CHECK(rig.runtime.pulls().size() == calls + 1);
+  // The alert has to see the answers that are not retried, too.
+  CHECK(rig.pulld.metric("pulld_throttled_total", R"(registry="busy.test")") ==
+        static_cast<double>(calls));
 }
 
 }  // namespace

@@ -73,6 +73,8 @@ struct Recovered {};
 struct Paused {
   PauseReason reason;
 };
+// The registry answered an attempt with 429, whether or not a retry follows.
+struct Throttled {};
 struct Retrying {
   RetryCause cause;
   Duration delay;
@@ -102,8 +104,8 @@ struct Event {
   Priority priority = Priority::normal;
   std::variant<event::Queued, event::Merged, event::Left, event::Started, event::Sized,
                event::Downloaded, event::Unpacking, event::Stalled, event::GaveUpSlot,
-               event::Recovered, event::Paused, event::Retrying, event::RangeIgnored,
-               event::Finished>
+               event::Recovered, event::Paused, event::Throttled, event::Retrying,
+               event::RangeIgnored, event::Finished>
       what;
 };
 

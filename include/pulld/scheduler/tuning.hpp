@@ -14,17 +14,15 @@ struct Rules {
   bool deadlines = true;       // No pull is overtaken for much longer than under the runtime alone.
   bool weigh_by_pods = true;   // A pull that many pods wait for ranks higher.
   bool check_presence = true;  // An image that is on the node counts as empty.
-  bool newest_after_stall = true;    // After a stall, the newest untried pull goes first.
-  bool reconnect = true;             // A download that falls silent gets a new connection.
-  bool pause_for_link = true;        // A download that slows those ahead of it is paused.
-  bool limit_streams = true;         // No download starts while those ahead fill the link.
-  bool start_early = true;           // The next download starts before the last one ends.
-  bool slow_registry_beside = true;  // A registry that is slow by itself is not held back.
-  bool spare_cores = true;           // No download starts long before it could unpack.
-  bool infer_permits = true;         // Shared download permits are tracked, and freed.
-  bool measure_by_stop = true;       // A link too slow to show progress is measured by a stop.
-  bool trial = true;                 // On a slow link, each pull runs for a moment.
-  bool trim_bursts = true;           // Samples that the path cannot sustain are lowered.
+  bool newest_after_stall = true;  // After a stall, the newest untried pull goes first.
+  bool reconnect = true;           // A download that falls silent gets a new connection.
+  bool pause_for_link = true;      // A download that slows those ahead of it is paused.
+  bool limit_streams = true;       // No download starts while those ahead fill the link.
+  bool start_early = true;         // The next download starts before the last one ends.
+  bool spare_cores = true;         // No download starts long before it could unpack.
+  bool infer_permits = true;       // Shared download permits are tracked, and freed.
+  bool measure_by_stop = true;     // A link too slow to show progress is measured by a stop.
+  bool trial = true;               // On a slow link, each pull runs for a moment.
 };
 
 // The thresholds by which the scheduler decides. Operators set none of them. Rates are bytes a
@@ -65,18 +63,17 @@ struct Tuning {
   double steady_streams = 1.3;    // Their number has grown by at most this factor.
   double near_stream_rate = 0.8;  // Likewise for one stream.
   double noise = 1.1;             // Rates that differ by less are the same.
-  Duration steady_for =
-      Seconds{1};                // A lower rate for so long shows that a higher one was a burst.
-  double tried_enough = 0.7;     // This share of the pulls counts as the widest experiment.
-  double experiment_factor = 3;  // By how much the streams are widened or narrowed for a test.
-  double shortfall = 0.65;       // Samples below this share of the model mean that it dropped,
-  double rough_shortfall = 0.3;  // or below this share if they may understate the rate,
+  double tried_enough = 0.7;      // This share of the pulls counts as the widest experiment.
+  double experiment_factor = 3;   // By how much the streams are widened or narrowed for a test.
+  double slow_widening = 1.5;     // The same where streams crawl, as such a test takes long.
+  double shortfall = 0.65;        // Samples below this share of the model mean that it dropped,
+  double rough_shortfall = 0.3;   // or below this share if they may understate the rate,
   Duration drop_after = Millis{1500};   // once they have lasted this long.
   Duration capped_after = Millis{400};  // One short sample must not prove a cap on each stream.
   double lowest_stream_cap = 150e3;     // No real cap is lower, and tests there take minutes.
-  double slow_registry = 0.35;          // Of the link's rate.
-  double link_full = 0.9;               // Likewise.
+  double link_full = 0.9;               // Of the link's rate.
   double link_has_room = 0.85;          // Likewise.
+  double rough_room = 0.5;              // The same for a rough sample.
   double memory_of_pulls = 0.8;         // What each success keeps of the sizes and unpacks before.
   Bytes least_telling_resume = 2 * mebibyte;  // To fetch less again takes too little time to see.
   double replay_margin = 1.5;
@@ -104,14 +101,14 @@ struct Tuning {
   // Order.
   double priority_weight = 16;          // Of each priority over the next.
   Duration stall_memory = Seconds{10};  // Stuck images tend to come together.
+  Bytes same_size = mebibyte / 4;       // Sizes are ranked in steps of this.
   double pause_margin = 3;              // Estimates are rough, so a gain must be this many costs.
   double link_pause_margin = 2;         // The same where its restart will overlap another download.
   double doubt_per_attempt =
       0.5;                  // Each earlier attempt makes a pause for the link this much dearer.
   double probe_margin = 8;  // A probe may find nothing shorter.
   double probe_margin_beside = 2.7;  // In set-up times, where the probe needs to pause nothing.
-  Duration lateness = Seconds{6};  // A deadline is this long after the runtime alone would be done,
-  double lateness_share = 0.03;    // and this share of its time.
+  Duration lateness = Seconds{6};  // A deadline is this long after the runtime alone would be done.
   Duration quantum = Seconds{2};   // The shortest turn of one tenant before another's.
   int free_turns = 3;              // Shorter turns that a pull may be given, such as its probe.
   int most_paused = 32;            // Each holds a lease, so past this pulld stops probing.

@@ -100,6 +100,7 @@ TEST_CASE("a token server's 4xx is about the credentials, and says nothing of th
 
 TEST_CASE("refusals without a status are told apart") {
   CHECK(outcome(resolving + "r.test:5000/app:v1: not found", Code::not_found) == not_found);
+  CHECK(outcome("no such image", Code::not_found) == not_found);
   CHECK(outcome(copying + "content at " + url + " not found: not found") == not_found);
   CHECK(outcome(resolving + "pull access denied, repository does not exist or may require "
                             "authorization: authorization failed: no basic auth credentials") ==

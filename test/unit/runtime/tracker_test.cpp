@@ -359,10 +359,11 @@ TEST_CASE_METHOD(Node, "a partial layer that starts again has inherited nothing"
   had_part_of('a', 3 * mebibyte);
   lease_manifest("a");
   look();
-  SECTION("pulld emptied it") {
+  const bool emptied_by_pulld = GENERATE(true, false);
+  CAPTURE(emptied_by_pulld);
+  if (emptied_by_pulld) {
     tracker.learn_emptied(digest('a'));
-  }
-  SECTION("containerd collected it") {
+  } else {
     ingests.clear();
   }
   fetches('a', 4 * mebibyte);

@@ -100,6 +100,18 @@ TEST_CASE_METHOD(Judged, "a pull that waits for a layer is as healthy as the lay
   CHECK_FALSE(verdict.stalled_itself);
 }
 
+TEST_CASE_METHOD(Judged, "a pull that passed a layer on before its first byte keeps its own time") {
+  Pull& holder = downloading("holder", size);
+  holder.verdict.health = Health::stalled;
+  const bool had_bytes = GENERATE(true, false);
+  Pull& pull = start("a");
+  look(pull, step_time, {fetching("a", size, had_bytes ? step_bytes : 0)});
+  table.apply(Stop{&pull, PauseReason::layer, true});
+  table.apply(Start{&pull, Place::slot});
+  pull.measured.layer_holder = holder.id;
+  CHECK((silence(pull, 1min, &holder).without_progress >= 1min) == had_bytes);
+}
+
 TEST_CASE_METHOD(Judged, "a layer that no ingest shows is fetched where pulld cannot see it") {
   Pull& pull = start("a");
   CHECK(look(pull, 1min, {{.digest = "a", .size = size}}).health == Health::unobserved);

@@ -119,6 +119,17 @@ TEST_CASE_METHOD(Stages, "a layer that was on the node is no part of the downloa
   CHECK(pull.download().remaining() == 60);
 }
 
+TEST_CASE_METHOD(Stages, "a layer that was on the node does not pass for a slow unpack") {
+  Pull& pull = start("a");
+  const bool was_there = GENERATE(true, false);
+  const Layers layers{
+      {.digest = "base", .size = size, .offset = size, .inherited = was_there ? size : 0},
+      fetching("top", size)};
+  show(pull, step_time, layers);
+  show(pull, 2s, layers);
+  CHECK(pull.download().unpacking_for() == (was_there ? 0s : 2s));
+}
+
 TEST_CASE_METHOD(Stages, "bytes that come a second time are a sign of life, but no progress") {
   Pull& pull = downloading("a", size);
   const auto at_step = [&](Bytes step) {
@@ -155,6 +166,15 @@ TEST_CASE_METHOD(Stages, "a tag that moves replaces the download's layers") {
   CHECK(show(pull, step_time, {fetching("new", 100)}).news.layers_changed);
   CHECK(pull.download().total() == 100);
   CHECK(pull.download().remaining() == 100);
+}
+
+TEST_CASE("a new blob in the lease shows a free permit only if the pull was seen to fetch it") {
+  Download download;
+  download.start({}, {}, false);
+  const bool was_seen_fetching = GENERATE(true, false);
+  Download::Claims claims;
+  download.update({}, {.fetching_metadata = was_seen_fetching}, claims);
+  CHECK(download.update({}, {.committed_blobs = 1}, claims).metadata_arrived == was_seen_fetching);
 }
 
 TEST_CASE("a resumed pull fetches nothing while another holds its lowest layer") {
@@ -221,6 +241,20 @@ TEST_CASE("capacity widens until more streams carry no more, and then narrows") 
   CHECK(capacity.streams_wanted(tuning, plenty) == Approx(10).margin(1));
 }
 
+TEST_CASE("slow streams are widened in small steps, as each test takes long") {
+  Capacity capacity;
+  feed(capacity, 1e6, 2);
+  CHECK(capacity.streams_wanted(tuning, plenty) == Approx(2 * tuning.slow_widening));
+}
+
+TEST_CASE("a rate that was borrowed from another registry gives way to the first of its own") {
+  Capacity capacity{Capacity::OnDrop::remember};
+  const bool borrowed = GENERATE(true, false);
+  capacity.add(tuning, {.rate = 40e6, .streams = 1, .length = 1s, .borrowed = borrowed});
+  capacity.add(tuning, {.rate = 2e6, .streams = 1, .length = 1s});
+  CHECK(capacity.rate() == Approx(borrowed ? 2e6 : 40e6));
+}
+
 TEST_CASE("a link that one stream fills wants no second") {
   Capacity capacity;
   feed(capacity, 40e6, 6);
@@ -235,14 +269,6 @@ TEST_CASE("a lasting drop replaces the estimate, and a hiccup does not") {
   CHECK(capacity.rate() == Approx(40e6));
   feed(capacity, 4e6, 2);
   CHECK(capacity.rate() == Approx(4e6).epsilon(0.11));
-}
-
-TEST_CASE("one burst does not pass for a cap on each connection") {
-  Capacity capacity;
-  feed(capacity, 40e6, 2);
-  capacity.add(tuning, {.rate = 60e6, .streams = 4, .length = 200ms});
-  feed(capacity, 40e6, 4);
-  CHECK(capacity.streams_wanted(tuning, plenty) < 2);
 }
 
 }  // namespace

@@ -56,6 +56,12 @@ TEST_CASE_METHOD(Ordered, "the shortest pull goes first, or the oldest if pullOr
   CHECK(images() == Names{"large", "small", "medium"});
 }
 
+TEST_CASE_METHOD(Ordered, "pulls of about one size keep their order of arrival") {
+  const Pull& first = downloading("first", gibibyte + 100);
+  downloading("second", gibibyte);
+  CHECK(order().at(0).pull == &first);
+}
+
 TEST_CASE_METHOD(Ordered, "a pull's size is divided among the pods that wait for it") {
   paused("small", 100);
   paused("popular", 300);
@@ -125,6 +131,13 @@ TEST_CASE_METHOD(Ordered, "a lower priority gets a small share, and does not sta
   CHECK(low == Approx(100 / (1 + tuning.priority_weight)).margin(2));
 }
 
+TEST_CASE_METHOD(Ordered, "a running pull's head start holds against a new equal, not a superior") {
+  downloading("running", 20 * mebibyte);
+  const Priority priority = GENERATE(Priority::normal, Priority::critical);
+  submit("new", {.pod_namespace = "other", .priority = priority});
+  CHECK(images().at(0) == (priority == Priority::critical ? "new" : "running"));
+}
+
 TEST_CASE_METHOD(Ordered, "the shortlist stays short, and a limited registry hides no other") {
   context.policy.registries["limited"] = {.max_parallel = 1};
   submit_many({.registry = "limited"}, 200);
@@ -171,9 +184,9 @@ TEST_CASE_METHOD(Ordered,
   Pull& other = paused("other", 1000);
   measure_link();
   const Baseline& baseline = pull.standing.tickets.at(0).flow->baseline;
-  CHECK(baseline.times(estimates, pull, 0).finish == Approx(200).margin(2));
+  CHECK(baseline.time_left(estimates, pull, 0) == Approx(200).margin(2));
   calls.apply(End{&other, PullResult::cancelled});
-  CHECK(baseline.times(estimates, pull, 0).finish == Approx(100).margin(2));
+  CHECK(baseline.time_left(estimates, pull, 0) == Approx(100).margin(2));
 }
 
 TEST_CASE("the runtime alone shares the link among streams") {
@@ -205,6 +218,14 @@ TEST_CASE("the runtime alone shares the link among streams") {
   SECTION("that hold a permit") {
     workload.permits = 1;
     check_finishes({10, 40});
+  }
+  SECTION("for which a manifest waits too") {
+    // The second call gets its manifest when the base is complete, and so keeps its place in line.
+    workload.permits = 1;
+    workload.layer_sizes = {100, 300, 50};
+    workload.calls = {
+        {.layers = {0}}, {.arrives_at = 1, .layers = {0, 1}}, {.arrives_at = 2, .layers = {2}}};
+    check_finishes({10, 40, 45});
   }
   SECTION("and fetches a shared layer once") {
     workload.calls[1].layers = {0, 1};

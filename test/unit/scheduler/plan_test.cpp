@@ -109,6 +109,46 @@ TEST_CASE_METHOD(Planned,
   CHECK(next() == (context.policy.adaptive ? "nothing" : "start longer"));
 }
 
+TEST_CASE_METHOD(Planned, "a download keeps a shared layer from a far slower registry") {
+  context.policy.adaptive = true;
+  Pull& longer = downloading("longer", large);
+  downloading("shorter", large / 10);
+  measure_link();
+  Pull& waiter = start("waiter", {.registry = "other"});
+  waiter.measured.layer_holder = longer.id;
+  waiter.verdict.blocked_by = BlockedBy::layer;
+  waiter.account.lost_time = 1h;
+  const bool slower = GENERATE(true, false);
+  waiter.registry->path.capacity.add(
+      tuning, {.rate = slower ? link_rate / 3 : link_rate, .streams = 1, .length = 1s});
+  CHECK(next() == (slower ? "nothing" : "stop longer"));
+}
+
+TEST_CASE_METHOD(Planned, "a pull that has met another's lock is owed no trial on a slow link") {
+  Pull& pull = start("a");
+  measure_link(tuning.crawl_rate / 2);
+  pull.measured.met_lock = GENERATE(true, false);
+  CHECK(Bets{estimates, table}.is_owed_trial(pull) != pull.measured.met_lock);
+}
+
+TEST_CASE_METHOD(Planned, "a wait for the first byte keeps its permit for longer each time") {
+  Pull& cold = start("cold");
+  show(cold, step_time, {fetching("cold", large)});
+  measure_link();
+  show(cold, 10s, {fetching("cold", large)});
+  cold.account.lost_time = 1h;
+  cold.verdict.health = Health::stalled;
+  cold.verdict.stalled_itself = true;
+  const Ranked own = order().at(0);
+  const Flow other_tenant{.tenant = {.pod_namespace = "other"}};
+  const Ranked other{.pull = &cold, .flow = &other_tenant};
+  const Bets bets{estimates, table};
+  CHECK_FALSE(bets.may_take_permits_of(cold, own));
+  CHECK(bets.may_take_permits_of(cold, other));
+  cold.attempts.displacements = 1;
+  CHECK_FALSE(bets.may_take_permits_of(cold, other));
+}
+
 TEST_CASE_METHOD(Planned, "a stalled pull is displaced only for a pull that waits") {
   context.policy.max_parallel = 1;
   context.policy.max_slow = 0;
@@ -189,6 +229,19 @@ TEST_CASE_METHOD(Planned, "a stalled pull hands its layer to one that waits for 
   CHECK(about_stalls() == "stop holder");
 }
 
+TEST_CASE_METHOD(Planned, "a pull that has stalled on a layer gets another try only much later") {
+  context.policy.max_slow = 0;
+  Pull& waiter = start("waiter");
+  Pull& holder = downloading("holder", large);
+  measure_link();
+  waiter.measured.layer_holder = holder.id;
+  waiter.verdict.stalled_itself = true;
+  waiter.attempts.fruitless_stops = GENERATE(1, 2);
+  holder.attempts.reconnects = 10;
+  stall(holder, tuning.risky_reconnect);
+  CHECK(about_stalls() == (waiter.attempts.fruitless_stops == 1 ? "stop holder" : "nothing"));
+}
+
 TEST_CASE_METHOD(Planned, "a late caller gets its own pull where a tag takes long to resolve") {
   Pull& pull = start("a");
   submit("a");
@@ -210,6 +263,10 @@ TEST_CASE_METHOD(Planned, "no pull is paused if the stop would throw its work aw
   }
   SECTION("the runtime cannot resume") {
     context.runtime.traits.can_resume = false;
+    CHECK_FALSE(bets.may_pause(entry, entry));
+  }
+  SECTION("its last resume has failed") {
+    pull.attempts.blames_resuming = true;
     CHECK_FALSE(bets.may_pause(entry, entry));
   }
   SECTION("the registry may not, however quickly the bytes would come again") {

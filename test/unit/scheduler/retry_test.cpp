@@ -41,7 +41,8 @@ TEST_CASE("an error that no retry could cure is answered at once") {
                                    Outcome::forbidden, Outcome::other_error, Outcome::disk_full);
   CAPTURE(outcome);
   const auto end = std::get<GiveUp>(Failing{}.fail({.outcome = outcome}));
-  CHECK(end.refused == (outcome != Outcome::disk_full));
+  // A pre-pull tries these two again later: space may be freed, and DNS may come up.
+  CHECK(end.refused == (outcome != Outcome::disk_full && outcome != Outcome::other_error));
   CHECK(end.keep_bytes == (outcome == Outcome::unauthorized || outcome == Outcome::forbidden));
 }
 
@@ -96,7 +97,10 @@ TEST_CASE("pulls that fail together share one series of retries") {
 
 TEST_CASE("a lasting fault is answered at once, until it is over or forgotten") {
   Failing pull;
-  pull.series({.outcome = Outcome::transient, .names = {"first"}});
+  for (const char* image : {"first", "second"}) {
+    pull.failures = {};
+    CHECK_FALSE(pull.series({.outcome = Outcome::transient, .names = {image}}).empty());
+  }
   const auto next_is_retried = [&pull] {
     pull.failures = {};
     return pull.retries({.outcome = Outcome::transient, .names = {"next"}});
@@ -114,9 +118,17 @@ TEST_CASE("a lasting fault is answered at once, until it is over or forgotten") 
   }
 }
 
+TEST_CASE("a pod waits for a lasting fault once, and not for each of its images") {
+  Failing pull;
+  pull.series({.outcome = Outcome::transient, .names = {"first", "pod"}});
+  CHECK(pull.budget.fault_lasts(pull.context.now, {"second", "pod"}));
+  CHECK_FALSE(pull.budget.fault_lasts(pull.context.now, {"second", "other pod"}));
+}
+
 TEST_CASE("one image's lasting fault takes no retries from another image") {
   Failing pull;
-  pull.series({.outcome = Outcome::not_found, .resolved = true, .names = {"broken"}});
+  const Outcome outcome = GENERATE(Outcome::not_found, Outcome::transient);
+  pull.series({.outcome = outcome, .resolved = true, .names = {"broken"}});
   CHECK(pull.budget.fault_lasts(pull.context.now, {"broken"}));
   CHECK_FALSE(pull.budget.fault_lasts(pull.context.now, {"other"}));
   pull.budget.succeeded("broken");
