@@ -49,6 +49,9 @@ TEST_CASE("a case is played once for each combination of its values") {
 
 TEST_CASE("a case fails if it expects nothing, or if a promise is broken") {
   CHECK(failures({"empty", [](Play&) {}}).size() == 1);
-  const Hooks one_for_all{.request = [](auto& request) { request.merge_key = "all"; }};
+  const Hooks one_for_all{.request = [](auto& request) {
+    request.merge_key = "all";
+    request.by_digest = true;
+  }};
   CHECK_THAT(failures(find_case("overtaking"), one_for_all).at(0), pulld::test::contains("BROKEN"));
 }

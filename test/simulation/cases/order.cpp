@@ -89,6 +89,23 @@ void a_download_that_cannot_resume_is_not_thrown_away_again_and_again(Play& play
   play.at_most("MB", play.run(scenario).megabytes(), 1.4 * 896);
 }
 
+void a_download_that_is_too_far_on_to_be_paused_gives_up_its_slot(Play& play) {
+  Scenario scenario{.policy = fixed_policy(1), .runtime = play.each_containerd()};
+  scenario.add(0, 2400, Fault::none, 1);
+  scenario.add(35, 8);
+  const Result result = play.run(scenario);
+  play.at_most("pauses", result.count<event::Paused>(), 0);
+  play.at_most("the small one's wait", result.wait(1), 3);
+}
+
+void an_image_that_is_on_the_node_does_not_wait_for_a_backlog(Play& play) {
+  Scenario scenario{.policy = fixed_policy(1), .runtime = Runtime::without_progress};
+  for (int i = 0; i < 5; ++i) scenario.add(0.1 * i, 400);
+  scenario.add(1, 400);
+  for (Blob& layer : scenario.images.back().layers) layer.present = true;
+  play.at_most("wait", play.run(scenario).wait(5), 15);
+}
+
 void auto_widens_at_once_when_each_connection_is_capped(Play& play) {
   // The shared limit of containerd 2 is lifted, which pulld has to notice.
   Scenario scenario{.policy = adaptive_policy(), .runtime = play.each_containerd(), .permits = 48};
@@ -144,6 +161,8 @@ std::vector<Case> order_cases() {
       {"busy-namespace", one_namespaces_hundred_images_do_not_hold_up_anothers_one},
       {"endless-stream", nothing_starves_behind_an_endless_stream_of_better_pulls},
       {"no-resume", a_download_that_cannot_resume_is_not_thrown_away_again_and_again},
+      {"unpausable", a_download_that_is_too_far_on_to_be_paused_gives_up_its_slot},
+      {"already-present", an_image_that_is_on_the_node_does_not_wait_for_a_backlog},
       {"capped-connections", auto_widens_at_once_when_each_connection_is_capped},
       {"slow-registry", a_slow_registrys_pull_runs_beside_a_fast_ones},
       {"download-during-unpack", the_next_download_starts_while_the_last_one_unpacks},

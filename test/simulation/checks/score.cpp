@@ -122,13 +122,9 @@ Score score(const Family& family, std::uint64_t first_seed, std::uint64_t seeds,
   return total;
 }
 
-std::size_t broken_seeds(const Score& score, std::span<const std::string_view> promises,
-                         bool matching) {
+std::size_t broken_seeds(const Score& score) {
   std::set<std::uint64_t> all;
-  for (const auto& [promise, seeds] : score.broken) {
-    if ((std::ranges::count(promises, promise) > 0) == matching)
-      all.insert(seeds.begin(), seeds.end());
-  }
+  for (const auto& [promise, seeds] : score.broken) all.insert(seeds.begin(), seeds.end());
   return all.size();
 }
 

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,11 +65,10 @@ struct Score {
 Score score(const Family& family, std::uint64_t first_seed, std::uint64_t seeds,
             const Hooks& hooks = {});
 
-// One line for each figure and for each promise that was broken.
-// The seeds on which any of these was broken, or with `matching` false, any other promise.
-std::size_t broken_seeds(const Score& score, std::span<const std::string_view> promises,
-                         bool matching);
+// The number of seeds on which any promise was broken.
+std::size_t broken_seeds(const Score& score);
 
+// One line for each figure and for each promise that was broken.
 std::string describe(const Score& score);
 
 }  // namespace pulld::simulation

@@ -55,12 +55,10 @@ std::vector<Ablation> ablations() {
            {"pause_for_link", &Rules::pause_for_link},
            {"limit_streams", &Rules::limit_streams},
            {"start_early", &Rules::start_early},
-           {"slow_registry_beside", &Rules::slow_registry_beside},
            {"spare_cores", &Rules::spare_cores},
            {"infer_permits", &Rules::infer_permits},
            {"measure_by_stop", &Rules::measure_by_stop},
            {"trial", &Rules::trial},
-           {"trim_bursts", &Rules::trim_bursts},
        }) {
     all.push_back({.name = name});
     all.back().hooks.tuning.rules.*rule = false;
@@ -80,7 +78,7 @@ std::string scorecard_heading() {
 std::string scorecard_row(std::string_view name, const Scorecard& card, const Scorecard& base) {
   std::string broken;
   for (const Family& each : families()) {
-    broken += fmt::format(" {}", broken_seeds(card.families.at(each.name), {}, false));
+    broken += fmt::format(" {}", broken_seeds(card.families.at(each.name)));
   }
   std::size_t failed = 0;
   std::string worse;
