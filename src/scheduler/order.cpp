@@ -162,7 +162,7 @@ std::vector<Ranked> order_within(const Estimates& estimates, const Flow& flow,
     return std::pair{!job.ranked.overdue(), job.key};
   });
   // Only the status ranks more, and may be approximate.
-  if (std::ssize(jobs) <= 4 * estimates.tuning().most_ranked) meet_deadlines(jobs, backlog);
+  if (std::ssize(jobs) <= 4L * estimates.tuning().most_ranked) meet_deadlines(jobs, backlog);
 
   std::vector<Ranked> order;
   order.reserve(pulls.size());
