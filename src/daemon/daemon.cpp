@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
@@ -100,6 +101,8 @@ class Daemon {
     if (const auto interval = service_manager::watchdog_interval()) feed_watchdog(*interval);
     configuration_.save_as_last_good();
     report_status();
+    // While pulld stops, the loop has no work of its own, but gRPC's results are still to come.
+    const auto work = asio::make_work_guard(io_);
     try {
       io_.run();
     } catch (const std::exception& error) {

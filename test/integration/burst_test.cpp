@@ -18,9 +18,16 @@ std::vector<Call> start_pulls(Rig& rig, std::size_t count) {
   return calls;
 }
 
+// The replies have to go out within pulld's grace period, and a sanitizer slows each of them.
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::size_t flood = 300;
+#else
+constexpr std::size_t flood = limits::waiting_callers;
+#endif
+
 TEST_CASE("SIGTERM in the middle of a flood ends every call") {
   Rig rig{serial + quiet};
-  const std::vector<Call> calls = start_pulls(rig, limits::waiting_callers);
+  const std::vector<Call> calls = start_pulls(rig, flood);
   REQUIRE(rig.pulld.client().image_status("app").ok());
 
   CHECK(rig.pulld.stop() == 0);

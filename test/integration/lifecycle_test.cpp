@@ -269,6 +269,21 @@ TEST_CASE("SIGTERM and SIGINT answer every caller and end pulld, although the ru
   CHECK_THAT(rig.pulld.log(), !contains("stopped without waiting"));
 }
 
+TEST_CASE("a relayed call may still end while pulld stops") {
+  Rig rig;
+  const std::string method = image_method("ListImages");
+  rig.runtime.hold(method);
+  const Call call = rig.pulld.client().start(method);
+  const RuntimeCallPtr upstream = rig.runtime.await_call(method);
+  const Call queued = rig.enqueue({.image = "app"});
+
+  rig.pulld.process().signal(SIGTERM);
+  CHECK(queued.wait().code == Code::unavailable);
+  upstream->answer(success("images"));
+  CHECK(call.wait() == success("images"));
+  CHECK(rig.pulld.process().wait() == 0);
+}
+
 TEST_CASE("a client that froze in the middle of a reply does not keep pulld from stopping") {
   Rig rig;
   rig.runtime.always(image_method("ListImages"), success(std::string(8 * mebibyte, 'x')));

@@ -172,13 +172,19 @@ TEST_CASE("a merged pull has its most urgent caller's priority") {
 }
 
 TEST_CASE("one namespace's hundred images do not hold up another's one") {
-  std::vector<PullRequest> requests;
-  requests.reserve(101);
+  Rig rig{strictly_serial};
+  // Behind a running pull, the first to come would earn a share for as long as the test takes.
+  rig.pause();
+  std::vector<Call> calls;
+  calls.reserve(101);
   for (int i = 0; i < 100; ++i) {
-    requests.push_back({.image = fmt::format("many{}", i), .pod_namespace = "greedy"});
+    calls.push_back(rig.enqueue({.image = fmt::format("many{}", i), .pod_namespace = "greedy"}));
   }
-  requests.push_back({.image = "one", .pod_namespace = "modest"});
-  const Images order = order_of("", requests);
+  calls.push_back(rig.enqueue({.image = "one", .pod_namespace = "modest"}));
+  rig.runtime.let_pulls_succeed();
+  rig.resume();
+  for (const Call& call : calls) REQUIRE(call.wait().ok());
+  const Images order = rig.started();
   CHECK(std::ranges::find(order, "one") - order.begin() <= 1);
 }
 

@@ -5,6 +5,9 @@
 
 using namespace pulld::simulation;
 
+// A sanitizer would need a quarter of an hour for the same figures, so scripts/test alone checks
+// them.
+#ifndef __SANITIZE_ADDRESS__
 // The aim for p99 is 1.15, which slow links keep out of reach. The figures here are today's.
 TEST_CASE("over random workloads auto beats the kubelet's best setting for each, in the tail too") {
   const auto [name, p99, late_share, latest] = GENERATE(table<std::string, double, double, double>({
@@ -22,6 +25,7 @@ TEST_CASE("over random workloads auto beats the kubelet's best setting for each,
   CHECK(ratios.at(0.99).value <= p99);
   CHECK(ratios.at(1).value <= 1.35);
 }
+#endif
 
 TEST_CASE("each fixed workload meets its target") {
   const Race race = GENERATE(from_range(races()));
