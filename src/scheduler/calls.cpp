@@ -153,8 +153,10 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   const bool refuses = result.outcome == Outcome::bad_range || path.resuming == Resuming::fails;
   // An answer that refuses a request cannot have cut a download short.
   const bool cut_short = result.outcome == Outcome::transient && download.attempt_stepped();
+  // A layer that another pull had locked was not emptied.
+  const bool not_emptied = refuses || pull.measured.met_lock;
   const bool in_doubt = can_resume && download.partial_bytes() > 0 &&
-                        (download.from_zero() ? refuses && !cut_short
+                        (download.from_zero() ? not_emptied && !cut_short
                                               : disturbed || result.outcome == Outcome::bad_range);
   const bool may_replay = resumed && path.resuming != Resuming::works;
   const auto could_carry = static_cast<Bytes>(to_seconds(ran - path.setup_time(context_.tuning)) *
