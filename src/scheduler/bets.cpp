@@ -109,7 +109,14 @@ bool Bets::may_take_permits_of(const Pull& pull, const Ranked& for_whom) const {
   const bool idles = pull.verdict.health != Health::healthy || unmeasured_silence;
   if (!idles || !can_stop(pull) || is_on_second_try(pull)) return false;
   if (download.partial_bytes() > 0) {
-    return affords_bytes(estimates_, pull) || !download.attempt_stepped() ||
+    // If stalled pulls hold every permit, the bytes at risk weigh less than a node at a standstill.
+    const auto is_not_stalled = [](const Pull* other) {
+      return other->download().streams() > 0 && !other->stalled();
+    };
+    const bool standstill = pull.stalled() && !for_whom.pull->stalled() &&
+                            for_whom.pull->measured.awaits_permit &&
+                            std::ranges::none_of(table_.running(), is_not_stalled);
+    return standstill || affords_bytes(estimates_, pull) || !download.attempt_stepped() ||
            download.silence() >= tuning.risky_reconnect;
   }
   // To wait for another tenant is fair, but each turn is longer, so that a cold cache gets through.

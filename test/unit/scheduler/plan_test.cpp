@@ -149,6 +149,19 @@ TEST_CASE_METHOD(Planned, "a wait for the first byte keeps its permit for longer
   CHECK_FALSE(bets.may_take_permits_of(cold, other));
 }
 
+TEST_CASE_METHOD(Planned, "bytes at risk keep a stalled pull's permit only while another moves") {
+  Pull& waiter = start("waiter");
+  Pull& holder = downloading("holder", large);
+  measure_link();
+  stall(holder, 5s);
+  holder.account.bytes_at_risk = large;
+  waiter.measured.awaits_permit = true;
+  const bool another_moves = GENERATE(true, false);
+  if (another_moves) downloading("moving", large);
+  const Ranked for_waiter{.pull = &waiter, .flow = waiter.standing.tickets.at(0).flow};
+  CHECK(Bets{estimates, table}.may_take_permits_of(holder, for_waiter) == !another_moves);
+}
+
 TEST_CASE_METHOD(Planned, "a stalled pull is displaced only for a pull that waits") {
   context.policy.max_parallel = 1;
   context.policy.max_slow = 0;
