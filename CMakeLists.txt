@@ -61,6 +61,7 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
 # Its CMake package would demand an HTTP server and client that pulld does not use.
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
@@ -82,8 +83,8 @@ function(pulld_library name)
   endif()
 endfunction()
 
-foreach(folder proto src/base src/image src/scheduler src/config src/telemetry src/rpc src/runtime
-        src/engine src/server src/daemon src/setup src/ctl)
+foreach(folder proto src/base src/image src/scheduler src/config src/telemetry src/rpc
+        src/runtime_config src/runtime src/engine src/server src/daemon src/setup src/ctl)
   add_subdirectory(${folder})
 endforeach()
 

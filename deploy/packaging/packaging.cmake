@@ -34,6 +34,8 @@ set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# containerd unpacks faster with them: with igzip from 2.0 on, and with unpigz before that.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "isal, pigz")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "\
 pulld serves the kubelet's image calls and decides when each pull runs, so
 that a stuck or large image does not hold up the others. containerd or CRI-O

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "addresses.hpp"
+#include "pulld/config/quantity.hpp"
 #include "read_rules.hpp"
 
 namespace pulld::config {
@@ -42,6 +43,34 @@ Duration read_slow_threshold(const Value& value) {
   const auto threshold = value.duration();
   if (threshold == Duration::zero()) value.expect("longer than 0s");
   return threshold.value_or(defaults.scheduling.slow_threshold);
+}
+
+Bytes read_bandwidth(const Value& value) {
+  auto text = value.text();
+  if (!text) return 0;
+  if (text->ends_with("/s")) text->resize(text->size() - 2);
+  const auto rate = parse_quantity(*text);
+  // A small bare number was most likely meant in megabytes or megabits.
+  if (!rate || (*rate > 0 && *rate < 10'000)) {
+    value.expect("bytes a second, such as 10M or 500Ki: at least 10k, or 0 for no cap");
+  }
+  return rate.value_or(0);
+}
+
+std::optional<scheduler::DiskReserve> read_reserve(const Value& value) {
+  if (value.is_null()) return std::nullopt;
+  scheduler::DiskReserve reserve{.share = 0};
+  const bool is_list = value.node().kind == yaml::Node::Kind::sequence;
+  for (const Value& item : is_list ? value.items() : std::vector{value}) {
+    const auto text = item.text();
+    if (!text) continue;
+    // Likewise, a bare 15 was meant as a percentage.
+    const Bytes bytes = parse_quantity(*text).value_or(0);
+    if (!raise_reserve(reserve, *text) || (bytes > 0 && bytes <= 100)) {
+      item.expect("free space such as 15% or 20Gi");
+    }
+  }
+  return reserve;
 }
 
 void apply_logging(const Value& map, Settings& settings) {
@@ -146,6 +175,9 @@ constexpr auto pulld_keys = std::to_array<Key>({
     d.settings.scheduling.slow_threshold = read_slow_threshold(v); }},
   {"maxSlowPulls", [](const Value& v, Draft& d) {
     d.settings.scheduling.max_slow = v.integer(0).value_or(defaults.scheduling.max_slow); }},
+  {"backgroundDiskReserve", [](const Value& v, Draft& d) { d.reserve = read_reserve(v); }},
+  {"backgroundBandwidth", [](const Value& v, Draft& d) {
+    d.settings.scheduling.background_rate = read_bandwidth(v); }},
   {"logging", [](const Value& v, Draft& d) { apply_logging(v, d.settings); }},
   {"registryLimits", apply_registry_limits},
   {"registryMirrors", apply_registry_mirrors},
@@ -154,6 +186,8 @@ constexpr auto pulld_keys = std::to_array<Key>({
   {"imagePolicy", [](const Value& v, Draft& d) { apply_image_policy(v, d.settings.image_policy); }},
   {"prePullImages", [](const Value& v, Draft& d) { d.settings.pre_pull_images = read_images(v); }},
   {"pinnedImages", [](const Value& v, Draft& d) { d.settings.pinned_images = read_patterns(v); }},
+  {"outageFallbackImages", [](const Value& v, Draft& d) {
+    d.settings.outage_fallback_images = read_patterns(v); }},
 });
 
 // In a KubeletConfiguration, these keys have the kubelet's narrower types.
@@ -252,6 +286,7 @@ void apply_pulld_document(const Value& document, Draft& draft) {
 }
 
 void apply_kubelet_document(const Value& document, Draft& draft) {
+  raise_to_kubelets(draft.kubelets_reserve, document.node());
   std::map<std::string_view, Value> seen;
   for (const Value& entry : document.all_entries()) {
     const Key* key = find_key(kubelet_keys, entry.name());
@@ -268,6 +303,7 @@ void apply_kubelet_document(const Value& document, Draft& draft) {
 Settings finish(Draft draft) {
   finish_pool(draft, draft.settings.scheduling);
   finish_runtime_socket(draft);
+  draft.settings.scheduling.reserve = draft.reserve.value_or(draft.kubelets_reserve);
   for (const auto& [registry, mirror] : draft.settings.registry_mirrors) {
     if (mirror.endpoints.empty()) draft.mirror_places.at(registry).reject("needs endpoints");
   }

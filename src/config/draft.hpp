@@ -27,6 +27,8 @@ struct Draft {
   std::optional<Given<std::string>> runtime_socket;
   bool runtime_socket_is_kubelets = false;
   std::optional<Given<std::string>> kubelet_image_socket;
+  std::optional<scheduler::DiskReserve> reserve;
+  scheduler::DiskReserve kubelets_reserve;
   std::map<std::string, Value> mirror_places;  // Where each was last mentioned.
 };
 

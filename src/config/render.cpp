@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "pulld/config/duration.hpp"
+#include "pulld/config/quantity.hpp"
 #include "pulld/config/yaml.hpp"
 #include "spellings.hpp"
 
@@ -116,6 +117,8 @@ std::vector<Yaml> fields_of(const Settings& settings) {
       field("imagePullTimeout", format_duration(policy.pull_timeout)),
       field("slowPullThreshold", format_duration(policy.slow_threshold)),
       field("maxSlowPulls", std::to_string(policy.max_slow)),
+      field("backgroundDiskReserve", format_reserve(policy.reserve)),
+      field("backgroundBandwidth", format_quantity(policy.background_rate)),
       field("logging", field("format", spelling(settings.log_format)) +
                            field("level", spelling(settings.log_level))),
       field("registryLimits", to_yaml(policy.registries)),
@@ -124,6 +127,7 @@ std::vector<Yaml> fields_of(const Settings& settings) {
       field("imagePolicy", to_yaml(settings.image_policy)),
       field("prePullImages", to_yaml(settings.pre_pull_images)),
       field("pinnedImages", to_yaml(settings.pinned_images)),
+      field("outageFallbackImages", to_yaml(settings.outage_fallback_images)),
   };
 }
 

@@ -77,6 +77,22 @@ std::optional<std::string> reason_to_refuse(const PolicyRule& rule, std::string_
   return std::nullopt;
 }
 
+template <class Reason>
+std::optional<Violation> first_violation(const Settings& settings, Reason reason_of) {
+  for (const PolicyMode mode : {PolicyMode::enforce, PolicyMode::audit}) {
+    for (const PolicyRule& rule : settings.image_policy) {
+      if (rule.mode != mode) continue;
+      const auto reason = reason_of(rule);
+      if (!reason) continue;
+      const bool enforced = mode == PolicyMode::enforce;
+      return Violation{rule.name, enforced,
+                       fmt::format("pulld image policy rule \"{}\" {} this pull: {}", rule.name,
+                                   enforced ? "refuses" : "would refuse", *reason)};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 scheduler::Priority priority_of(const Settings& settings, const Pod& pod,
@@ -91,18 +107,19 @@ scheduler::Priority priority_of(const Settings& settings, const Pod& pod,
 
 std::optional<Violation> check_policy(const Settings& settings, std::string_view namespace_name,
                                       const std::optional<Reference>& reference) {
-  for (const PolicyMode mode : {PolicyMode::enforce, PolicyMode::audit}) {
-    for (const PolicyRule& rule : settings.image_policy) {
-      if (rule.mode != mode) continue;
-      const auto reason = reason_to_refuse(rule, namespace_name, reference);
-      if (!reason) continue;
-      const bool enforced = mode == PolicyMode::enforce;
-      return Violation{rule.name, enforced,
-                       fmt::format("pulld image policy rule \"{}\" {} this pull: {}", rule.name,
-                                   enforced ? "refuses" : "would refuse", *reason)};
+  return first_violation(settings, [&](const PolicyRule& rule) {
+    return reason_to_refuse(rule, namespace_name, reference);
+  });
+}
+
+std::optional<Violation> check_unresolved(const Settings& settings, std::string_view namespace_name,
+                                          const Reference& reference) {
+  return first_violation(settings, [&](const PolicyRule& rule) -> std::optional<std::string> {
+    if (covers(rule, namespace_name) && !(rule.allow.empty() && rule.deny.empty())) {
+      return "registries.conf does not tell which registry this short name means; name one";
     }
-  }
-  return std::nullopt;
+    return reason_to_refuse(rule, namespace_name, reference);
+  });
 }
 
 std::string registry_key(const Settings& settings, const Reference& reference) {
@@ -114,6 +131,10 @@ std::string registry_key(const Settings& settings, const Reference& reference) {
     if (image::canonical_registry(key) == canonical) return key;
   }
   return canonical;
+}
+
+bool has_outage_fallback(const Settings& settings, const Reference& reference) {
+  return first_match(settings.outage_fallback_images, reference) != nullptr;
 }
 
 bool is_pinned(const Settings& settings, std::string_view tag_or_digest) {

@@ -169,6 +169,9 @@ setup::DaemonReport ask_daemon(const std::string& socket) {
     return {.runtime_reachable = daemon.runtime_reachable(),
             .runtime_socket = daemon.runtime_socket(),
             .progress_available = daemon.shows_progress(),
+            .no_progress_cause = daemon.no_progress_cause(),
+            .no_progress_fix = daemon.no_progress_fix(),
+            .range_refused_by = daemon.range_refused_by(),
             .settings = config::parse({{"pulld", yaml_of(fetch_config(socket))}}).settings};
   } catch (const Failure& failure) {
     return {.error = failure.what()};

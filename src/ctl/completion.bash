@@ -11,7 +11,8 @@ _pullctl_flags() {
     pause) echo --for ;;
     doctor) echo --root --flavour ;;
     setup)
-      echo --root --flavour --mode --metrics-address --lift-download-limit --restart-kubelet \
+      echo --root --flavour --mode --metrics-address --lift-download-limit --tune-runtime \
+        --no-tune-runtime --fetch-in-parts --no-fetch-in-parts --restart-kubelet \
         --restart-runtime --dry-run --undo
       ;;
   esac

@@ -79,6 +79,7 @@ Json finished_json(const api::FinishedPull& pull) {
           {"retryingSeconds", seconds(pull.retrying_seconds())},
           {"downloadSeconds", seconds(pull.download_seconds())},
           {"unpackSeconds", seconds(pull.unpack_seconds())},
+          {"outageFallback", pull.outage_fallback()},
           {"errors", list(pull.errors(), error_json)}};
 }
 
@@ -118,6 +119,7 @@ std::string to_json(const api::StatusResponse& status, JsonLayout layout) {
                  {"reachable", daemon.runtime_reachable()},
                  {"containerdVersion",
                   or_null(!daemon.containerd_version().empty(), daemon.containerd_version())},
+                 {"crioVersion", or_null(!daemon.crio_version().empty(), daemon.crio_version())},
                  {"showsProgress", daemon.shows_progress()},
                  {"maySharePermits", daemon.may_share_permits()}}},
                {"linkBytesPerSecond", std::llround(daemon.link_bytes_per_second())},

@@ -5,11 +5,11 @@
 
 #include "commands.hpp"
 #include "completion.hpp"
+#include "pulld/base/tree.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/load.hpp"
 #include "pulld/config/yaml.hpp"
-#include "pulld/setup/tree.hpp"
 #include "terminal.hpp"
 
 namespace pulld::ctl {
@@ -159,7 +159,7 @@ class CommandLine {
 
   setup::Environment prepare_node_command() {
     const bool named = endpoint_ != default_endpoint() && std::getenv("PULLD_ENDPOINT") == nullptr;
-    if (named && setup::Tree{setup_.common.root}.is_live()) {
+    if (named && Tree{setup_.common.root}.is_live()) {
       throw Failure{Exit::usage, "--endpoint does not apply: the socket comes from pulld's config"};
     }
     setup_.common.json = output_ == "json";
@@ -178,13 +178,19 @@ class CommandLine {
         "Where to serve metrics; empty turns them off");
     auto* lift = app.add_flag("--lift-download-limit", setup_.lift_download_limit,
                               "Let containerd 2.1+ run more than three downloads across all pulls");
+    auto* tune =
+        app.add_flag("--tune-runtime,!--no-tune-runtime", setup_.tune_runtime,
+                     "Give containerd the settings that suit this node, that one included");
+    auto* parts = app.add_flag("--fetch-in-parts,!--no-fetch-in-parts", setup_.fetch_in_parts,
+                               "Let containerd 2.1+ fetch a layer over many connections; needs "
+                               "registries that take Range");
     mode->check(one_of({"auto", "serial", "parallel"}));
     metrics->type_name("IP:PORT")->check(metrics_address_problem);
     app.add_flag("--restart-kubelet", setup_.restart_kubelet, "Restart the kubelet if it needs to");
     app.add_flag("--restart-runtime", setup_.restart_runtime, "Restart the runtime if it needs to");
     app.add_flag("--dry-run", setup_.dry_run, "Show the changes as a diff and make none");
     app.add_flag("--undo", setup_.undo, "Restore every file that setup changed")
-        ->excludes(mode, metrics, lift);
+        ->excludes(mode, metrics, lift, tune, parts);
   }
 
   void add_doctor() {

@@ -44,7 +44,9 @@ Cell state_cell(const api::ActivePull& pull) {
 
 // `bar` is the bar's length; zero leaves it out.
 std::string progress(const api::ActivePull& pull, int bar) {
-  if (!pull.has_total_bytes()) return nothing;
+  if (!pull.has_total_bytes()) {
+    return pull.done_bytes() > 0 ? format_bytes(pull.done_bytes()) : nothing;
+  }
   const Bytes total = pull.total_bytes();
   const Bytes done = std::max<Bytes>(pull.done_bytes(), 0);
   // Rounded down, so that 100% means that every byte has arrived.
@@ -199,6 +201,10 @@ Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_se
              {pull.priority()},
              {pod_label(pull.pod())}}};
     for (const api::AttemptError& error : pull.errors()) row.notes.push_back(error_note(error));
+    if (pull.outage_fallback()) {
+      row.notes.push_back(
+          {"the registry was down, so the image on the node was used", Tone::warning});
+    }
     row.wrap_notes = true;
     rows.push_back(std::move(row));
   }

@@ -29,10 +29,28 @@ std::optional<config::Violation> unreadable_violation(const config::Settings& se
                                       "\" allows no request that cannot be parsed"};
 }
 
+// CRI-O takes the first registry that has a short name, so the policy has to allow them all.
+std::optional<config::Violation> check_meanings(const config::Settings& settings,
+                                                const PullRequest& request,
+                                                const std::vector<image::Reference>& meanings) {
+  const std::string& pod_namespace = request.pod.namespace_name;
+  if (!request.reference) return config::check_policy(settings, pod_namespace, std::nullopt);
+  if (meanings.empty())
+    return config::check_unresolved(settings, pod_namespace, *request.reference);
+  std::optional<config::Violation> worst;
+  for (const image::Reference& meaning : meanings) {
+    auto violation = config::check_policy(settings, pod_namespace, meaning);
+    if (violation && (!worst || (violation->enforced && !worst->enforced))) {
+      worst = std::move(violation);
+    }
+  }
+  return worst;
+}
+
 }  // namespace
 
 Admission admit(scheduler::CallerId caller, const Submission& submission,
-                const config::Settings& settings, bool on_containerd) {
+                const config::Settings& settings, const Naming& naming) {
   const auto parsed = parse_pull_request(submission.request);
   if (!parsed) {
     // A real merge key starts with a digit.
@@ -42,8 +60,13 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
                         .bytes = submission.request.size()},
             .violation = unreadable_violation(settings)};
   }
-  const auto& reference = parsed->reference;
-  return {.request = {.merge_key = merge_key(*parsed, on_containerd),
+  const auto meanings =
+      parsed->reference ? naming.meanings_of(parsed->image) : std::vector<image::Reference>{};
+  const auto reference = meanings.empty() ? parsed->reference : meanings.front();
+  // Of several registries only the last one's error is told.
+  const bool falls_back =
+      meanings.size() == 1 && config::has_outage_fallback(settings, meanings[0]);
+  return {.request = {.merge_key = merge_key(*parsed, naming.on_containerd),
                       .image = shown(reference ? parsed->image : redact_name(parsed->image)),
                       .registry = reference ? config::registry_key(settings, *reference) : "",
                       .pod_namespace = shown(parsed->pod.namespace_name),
@@ -53,9 +76,12 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
                                       : config::priority_of(settings, parsed->pod, reference),
                       .by_digest = reference && !reference->digest.empty(),
                       .keeps_trying = submission.keeps_trying,
+                      .for_pod = submission.priority != scheduler::Priority::background,
                       .bytes = submission.request.size()},
           .name = reference ? reference->name : "",
-          .violation = config::check_policy(settings, parsed->pod.namespace_name, reference)};
+          .registries = std::max(1, static_cast<int>(meanings.size())),
+          .violation = check_meanings(settings, *parsed, meanings),
+          .outage_of = falls_back ? std::optional{meanings[0].registry} : std::nullopt};
 }
 
 }  // namespace pulld::engine

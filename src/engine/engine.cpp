@@ -15,6 +15,7 @@
 #include "pulld/runtime/timer.hpp"
 #include "pulld/scheduler/scheduler.hpp"
 #include "pulld/telemetry/telemetry.hpp"
+#include "replies.hpp"
 
 namespace pulld::engine {
 namespace {
@@ -51,7 +52,7 @@ class Engine::Impl {
 
   CallerId submit(Submission submission, rpc::Respond respond) {
     const CallerId id{++callers_seen_};
-    Admission admission = admit(id, submission, settings_, backend().is_containerd);
+    Admission admission = admit(id, submission, settings_, naming());
     if (admission.violation) report(*admission.violation, admission.request);
     if (admission.violation && admission.violation->enforced) {
       respond(refusals::against_policy(*admission.violation));
@@ -60,8 +61,11 @@ class Engine::Impl {
     runtime::Attempt attempt{
         .image = std::move(admission.name),
         .request = std::make_shared<const std::string>(std::move(submission.request)),
-        .trace = std::move(submission.trace)};
-    callers_.emplace(id, Caller{std::move(attempt), submission.priority, std::move(respond)});
+        .trace = std::move(submission.trace),
+        .pod_namespace = admission.request.pod_namespace,
+        .registries = admission.registries};
+    callers_.emplace(id, Caller{std::move(attempt), submission.priority, std::move(respond),
+                                std::move(admission.outage_of)});
     apply(scheduler_.submit(now(), id, admission.request));
     return id;
   }
@@ -79,7 +83,8 @@ class Engine::Impl {
 
   void reconfigure(config::Settings settings) {
     const bool new_rules = settings.image_policy != settings_.image_policy ||
-                           settings.priority_rules != settings_.priority_rules;
+                           settings.priority_rules != settings_.priority_rules ||
+                           settings.outage_fallback_images != settings_.outage_fallback_images;
     settings_ = std::move(settings);
     if (new_rules) admit_again();
     apply(scheduler_.reconfigure(now(), settings_.scheduling));
@@ -108,12 +113,17 @@ class Engine::Impl {
     runtime::Attempt attempt;
     std::optional<scheduler::Priority> fixed_priority;
     rpc::Respond respond;
+    std::optional<std::string> outage_of;  // See Admission.
   };
 
   struct Delivery {
     rpc::Respond respond;
     rpc::Reply reply;
   };
+
+  Naming naming() {
+    return {backend().is_containerd, std::bind_front(&runtime::Runtime::meanings_of, &runtime_)};
+  }
 
   // The scheduler hears of all changes at once, so that no refused pull starts in between.
   void admit_again() {
@@ -122,7 +132,9 @@ class Engine::Impl {
       auto& [id, caller] = *next;
       const Admission admission =
           admit(id, {.request = *caller.attempt.request, .priority = caller.fixed_priority},
-                settings_, backend().is_containerd);
+                settings_, naming());
+      caller.attempt.registries = admission.registries;
+      caller.outage_of = admission.outage_of;
       // A reload disturbs no attempt that runs.
       if (!admission.violation || !admission.violation->enforced || scheduler_.is_served(id)) {
         rulings.push_back({id, admission.request.priority});
@@ -171,7 +183,7 @@ class Engine::Impl {
         telemetry_.attempt_failed(pull, static_cast<int>(reply.status.code), reply.status.message,
                                   credentials_of(*request));
       }
-      last_replies_[pull] = std::move(reply);
+      replies_.attempt_ended(pull, std::move(reply), result);
       apply(scheduler_.complete(now(), pull, result));
     };
     runtime_.start_attempt(start.pull, attempt, start.from_zero, std::move(ended));
@@ -180,36 +192,67 @@ class Engine::Impl {
   void carry_out(const scheduler::StopAttempt& stop) { runtime_.stop_attempt(stop.pull); }
 
   void carry_out(const scheduler::Inspect& inspect) {
-    runtime_.inspect(inspect.pulls, [this](const auto& progress, double pressure) {
-      apply(scheduler_.observe(now(), progress, pressure));
-    });
+    runtime_.inspect(inspect.pulls, inspect.wants_reclaimable,
+                     [this](const auto& progress, double pressure, const auto& disk) {
+                       apply(scheduler_.observe(now(), progress, pressure, disk));
+                     });
   }
 
   void carry_out(const scheduler::CheckPresence& check) {
-    runtime_.check_presence(callers_.at(check.caller).attempt.image,
-                            [this, pull = check.pull](bool present) {
-                              apply(scheduler_.report_presence(now(), pull, present));
-                            });
+    runtime_.find_image(*callers_.at(check.caller).attempt.request,
+                        [this, pull = check.pull](const auto& image_id) {
+                          apply(scheduler_.report_presence(now(), pull, image_id.has_value()));
+                        });
   }
 
   void carry_out(const scheduler::Answer& answer) {
-    auto caller = callers_.extract(answer.caller);
-    if (!caller) return;
+    const auto caller = callers_.find(answer.caller);
+    if (caller == callers_.end()) return;
     const bool relayed = answer.result == PullResult::success || answer.result == PullResult::error;
-    outbox_.push_back({std::move(caller.mapped().respond),
-                       relayed
-                           ? last_replies_.at(answer.pull)
-                           : refusals::of(answer.result, settings_.scheduling, backend().socket)});
+    rpc::Reply reply = relayed ? replies_.last(answer.pull)
+                               : refusals::of(answer, settings_.scheduling, backend().socket);
+    const auto& registry = caller->second.outage_of;
+    if (registry && replies_.show_outage(answer, *registry)) {
+      return fall_back(answer, std::move(reply));
+    }
+    outbox_.push_back({std::move(caller->second.respond), std::move(reply)});
+    callers_.erase(caller);
+  }
+
+  // Answers with the image that is on the node, or else with the error.
+  void fall_back(const scheduler::Answer& answer, rpc::Reply error) {
+    auto found = [this, answer, reply = std::move(error)](const auto& image_id) mutable {
+      auto caller = callers_.extract(answer.caller);
+      if (!caller) return;
+      if (image_id && !image_id->empty() && caller.mapped().outage_of) {
+        const auto request = parse_pull_request(*caller.mapped().attempt.request);
+        telemetry_.outage_survived({.pull = answer.pull,
+                                    .image = caller.mapped().attempt.image,
+                                    .image_id = *image_id,
+                                    .pod_namespace = request->pod.namespace_name,
+                                    .pod_name = request->pod_name});
+        reply = {.body = pull_response(*image_id)};
+      }
+      outbox_.push_back({std::move(caller.mapped().respond), std::move(reply)});
+      deliver();
+    };
+    runtime_.find_image(*callers_.at(answer.caller).attempt.request, std::move(found));
   }
 
   void carry_out(const scheduler::Release& release) {
-    last_replies_.erase(release.pull);
+    replies_.forget(release.pull);
     runtime_.release(release.pull, release.keep_bytes);
   }
 
-  void carry_out(const scheduler::Event& event) { telemetry_.record(event); }
+  void carry_out(const scheduler::Event& event) {
+    replies_.note(event);
+    telemetry_.record(event);
+  }
 
   void backend_changed() {
+    // Callers that came before the runtime did may have short names, which CRI-O reads its own way.
+    const bool on_crio = backend().crio.has_value();
+    if (std::exchange(on_crio_, on_crio) != on_crio) admit_again();
     apply(scheduler_.set_runtime(now(), backend().state));
     // Not sooner: a pod's pull can join a pre-pull only if both keys are made for one runtime.
     if (phase_ == Phase::awaiting_runtime && backend().state.reachable) {
@@ -234,11 +277,12 @@ class Engine::Impl {
   runtime::Timer timer_;
   PrePulls pre_pulls_;
   Phase phase_ = Phase::awaiting_runtime;
+  bool on_crio_ = false;
   std::function<void()> listener_;
 
   std::uint64_t callers_seen_ = 0;
   std::unordered_map<CallerId, Caller> callers_;
-  std::unordered_map<PullId, rpc::Reply> last_replies_;
+  Replies replies_;
   std::deque<Delivery> outbox_;
   bool delivering_ = false;
 };

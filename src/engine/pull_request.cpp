@@ -100,4 +100,10 @@ std::string anonymous_pull_request(const std::string& image) {
   return request.SerializeAsString();
 }
 
+std::string pull_response(const std::string& image_id) {
+  cri::PullImageResponse response;
+  response.set_image_ref(image_id);
+  return response.SerializeAsString();
+}
+
 }  // namespace pulld::engine

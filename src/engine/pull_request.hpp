@@ -33,4 +33,7 @@ std::string merge_key(const PullRequest& request, bool on_containerd);
 // A PullImageRequest without credentials or pod.
 std::string anonymous_pull_request(const std::string& image);
 
+// The PullImageResponse for an image with this id.
+std::string pull_response(const std::string& image_id);
+
 }  // namespace pulld::engine

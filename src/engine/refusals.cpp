@@ -12,12 +12,23 @@ rpc::Reply refusal(Code code, const std::string& text) {
   return rpc::failure(code, "pulld: " + text);
 }
 
+std::string describe(const scheduler::Shortage& shortage) {
+  const std::string needed = format_bytes(shortage.needed);
+  const std::string room = format_bytes(shortage.room);
+  if (shortage.for_reserve) {
+    return "this background pull needs about " + needed + " more of the disk, and only " + room +
+           " is left before the kubelet's thresholds (backgroundDiskReserve)";
+  }
+  return "the image does not fit on the node's disk: it needs at least " + needed +
+         " more, and at most " + room + " can be had, even after the kubelet's image GC";
+}
+
 }  // namespace
 
-rpc::Reply of(scheduler::PullResult result, const scheduler::Policy& policy,
+rpc::Reply of(const scheduler::Answer& answer, const scheduler::Policy& policy,
               const std::string& runtime_socket) {
   using scheduler::PullResult;
-  switch (result) {
+  switch (answer.result) {
     case PullResult::cancelled:
       return refusal(Code::unknown, "an operator cancelled this pull");
     case PullResult::no_progress:
@@ -35,6 +46,8 @@ rpc::Reply of(scheduler::PullResult result, const scheduler::Policy& policy,
                      "the queue is full: too many pulls are waiting on this node");
     case PullResult::shutdown:
       return refusal(Code::unavailable, "shutting down; the next pull resumes this one");
+    case PullResult::no_space:
+      return refusal(Code::unknown, describe(answer.shortage));
     case PullResult::success:
     case PullResult::error:
     case PullResult::abandoned:

@@ -12,6 +12,11 @@ namespace {
 // A handler that returns false ends the parse.
 class ManifestReader final : public nlohmann::json_sax<nlohmann::json> {
  public:
+  // An index lists its manifests as a manifest lists its layers.
+  explicit ManifestReader(std::string_view list) : list_{list} {}
+
+  const std::vector<Layer>& listed() const { return manifest_.layers; }
+
   std::optional<Manifest> take() {
     if (!has_layers_ || !is_digest(manifest_.config_digest)) return std::nullopt;
     return std::move(manifest_);
@@ -26,7 +31,7 @@ class ManifestReader final : public nlohmann::json_sax<nlohmann::json> {
 
   bool start_array(std::size_t /*size*/) override {
     if (!allows_non_object()) return false;
-    if (depth_ == 1 && section_ == "layers") in_layers_ = has_layers_ = true;
+    if (depth_ == 1 && section_ == list_) in_layers_ = has_layers_ = true;
     key_.clear();
     return ++depth_ <= limits::manifest_nesting;
   }
@@ -36,7 +41,7 @@ class ManifestReader final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool key(std::string& name) override {
-    if (depth_ == 1 && (name == "manifests" || (name == "layers" && has_layers_))) return false;
+    if (depth_ == 1 && (name == list_ ? has_layers_ : name == "manifests")) return false;
     (depth_ == 1 ? section_ : key_) = name;
     return true;
   }
@@ -77,6 +82,7 @@ class ManifestReader final : public nlohmann::json_sax<nlohmann::json> {
     return total_ <= limits::image_bytes && manifest_.layers.size() <= limits::manifest_layers;
   }
 
+  std::string_view list_;
   Manifest manifest_;
   Layer layer_;
   Bytes total_ = 0;
@@ -91,9 +97,18 @@ class ManifestReader final : public nlohmann::json_sax<nlohmann::json> {
 
 std::optional<Manifest> parse_manifest(std::string_view json) {
   if (std::ssize(json) > limits::manifest_bytes) return std::nullopt;
-  ManifestReader reader;
+  ManifestReader reader{"layers"};
   if (!nlohmann::json::sax_parse(json, &reader)) return std::nullopt;
   return reader.take();
+}
+
+std::set<std::string> parse_index(std::string_view json) {
+  ManifestReader reader{"manifests"};
+  std::set<std::string> digests;
+  if (std::ssize(json) <= limits::manifest_bytes && nlohmann::json::sax_parse(json, &reader)) {
+    for (const Layer& manifest : reader.listed()) digests.insert(manifest.digest);
+  }
+  return digests;
 }
 
 }  // namespace pulld::image

@@ -48,6 +48,11 @@ std::optional<Reference> parse_reference(std::string_view text) {
   return reference;
 }
 
+bool is_short_name(std::string_view text) {
+  const auto slash = text.find('/');
+  return slash == std::string_view::npos || !grammar::looks_like_host(text.substr(0, slash));
+}
+
 std::optional<std::string> normalise_registry(std::string_view host) {
   if (!grammar::is_host(host)) return std::nullopt;
   std::string lower = absl::AsciiStrToLower(std::string{host});

@@ -7,6 +7,8 @@
 #include <optional>
 #include <utility>
 
+#include "pulld/image/reference.hpp"
+
 namespace pulld::runtime {
 namespace {
 
@@ -193,11 +195,15 @@ std::optional<int> http_status(std::string_view text) {
   return first;
 }
 
-// CRI-O lists its mirrors' errors in front of the origin's, which is the one that decides. It then
-// tries the name as an OCI artifact, and adds that error too.
+// When an image fails, CRI-O tries the name as an OCI artifact, and adds that error too.
+std::string_view image_error(std::string_view text) {
+  return text.substr(0, text.find("; artifact err: "));
+}
+
+// CRI-O lists its mirrors' errors in front of the origin's, which is the one that decides.
 std::string_view decisive_part(std::string_view text) {
   constexpr std::string_view end_of_list = "]): ";
-  text = text.substr(0, text.find("; artifact err: "));
+  text = image_error(text);
   if (text.find("(Mirrors also failed: ") == std::string_view::npos) return text;
   const auto end = text.rfind(end_of_list);
   return end == std::string_view::npos ? text : text.substr(end + end_of_list.size());
@@ -265,10 +271,9 @@ Outcome of_download(std::string_view text, rpc::Code code) {
 }
 
 Outcome outcome_of(const rpc::Status& status) {
-  if (mentions(status.message, bad_request) || mentions(status.message, ruled_out)) {
-    return Outcome::invalid;
-  }
-  if (mentions(status.message, malformed_credentials)) return Outcome::unauthorized;
+  const std::string_view whole = image_error(status.message);
+  if (mentions(whole, bad_request) || mentions(whole, ruled_out)) return Outcome::invalid;
+  if (mentions(whole, malformed_credentials)) return Outcome::unauthorized;
   const std::string_view text = decisive_part(status.message);
   if (mentions(text, disk_full)) return Outcome::disk_full;
   if (mentions(text, extracting)) return of_extraction(text, status.code);
@@ -276,8 +281,19 @@ Outcome outcome_of(const rpc::Status& status) {
 }
 
 bool came_after_resolving(std::string_view text) {
-  text = text.substr(0, text.find("; artifact err: "));
+  text = image_error(text);
   return mentions(text, fetching) && !mentions(text, resolving) && !mentions(text, bad_request);
+}
+
+// containerd reports the error of its first host, and asks a mirror with the origin in "ns".
+bool is_from_mirror(std::string_view text, std::string_view registry) {
+  constexpr std::string_view before_host = "pulling from host ";
+  if (text.find("?ns=") != std::string_view::npos) return true;
+  const auto at = text.find(before_host);
+  if (at == std::string_view::npos) return false;
+  text.remove_prefix(at + before_host.size());
+  const auto host = image::normalise_registry(text.substr(0, text.find(' ')));
+  return !host || image::canonical_registry(*host) != image::canonical_registry(registry);
 }
 
 using Release = std::pair<int, int>;
@@ -296,7 +312,31 @@ std::optional<Release> release_of(std::string_view version) {
 
 bool is_away(const rpc::Status& status) {
   // containerd 2 adds ": unavailable". No text that a pod's author chose comes first in an error.
-  return status.disconnected || status.message.starts_with("server is not initialized yet");
+  if (status.disconnected || status.message.starts_with("server is not initialized yet")) {
+    return true;
+  }
+  // An image proxy passes on gRPC's own words when it loses the runtime behind it.
+  return status.code == rpc::Code::unavailable &&
+         (status.message.starts_with("connection error: desc = ") ||
+          status.message.starts_with("error reading from server: "));
+}
+
+bool means_outage(const rpc::Status& status, std::string_view registry) {
+  const scheduler::AttemptResult result = classify(status);
+  const std::string_view text = decisive_part(status.message);
+  if (result.outcome != Outcome::transient || result.resolved || is_from_mirror(text, registry)) {
+    return false;
+  }
+  // The other errors of this kind are the runtime's own.
+  return http_status(text) || text.ends_with(": EOF") ||
+         (mentions(text, interruptions) && !text.ends_with("context canceled"));
+}
+
+bool may_refuse_range(const rpc::Status& status) {
+  const scheduler::AttemptResult result = classify(status);
+  const int http = http_status(decisive_part(status.message)).value_or(0);
+  return result.outcome == Outcome::bad_range ||
+         (result.resolved && (http == 400 || http == 405 || http == 406 || http == 501));
 }
 
 scheduler::AttemptResult classify(const rpc::Status& status) {

@@ -3,9 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
+#include <limits>
 #include <utility>
 
+#include "containerd/configuration.hpp"
+#include "crio/configuration.hpp"
 #include "proto/cri.pb.h"
 #include "pulld/config/settings.hpp"
 #include "pulld/runtime/classify.hpp"
@@ -50,11 +54,27 @@ bool is_unanswered(const rpc::Status& status) {
          status.code == rpc::Code::resource_exhausted || status.code == rpc::Code::cancelled;
 }
 
+void learn_download_settings(Backend& backend) {
+  scheduler::RuntimeTraits& traits = backend.state.traits;
+  traits.may_share_permits = backend.is_containerd && may_share_permits(backend.containerd_version);
+  const auto config = traits.may_share_permits
+                          ? find_containerd_config(backend.socket, backend.containerd_version)
+                          : std::nullopt;
+  const auto count = [](long value) {
+    return static_cast<int>(std::min<long>(value, std::numeric_limits<short>::max()));
+  };
+  traits.permits = config ? count(config->downloads) : 0;
+  traits.unpack_permits = config && config->unpacks > 1 ? count(config->unpacks) : 0;
+  traits.part_bytes = config ? config->part_bytes : 0;
+  if (config && config->downloads == 0) traits.may_share_permits = false;
+}
+
 }  // namespace
 
 Connection::Connection(boost::asio::io_context& io, Client& client,
                        const config::Settings& settings)
-    : client_{client},
+    : io_{io},
+      client_{client},
       timer_{io},
       sockets_{candidates(settings)},
       own_socket_{settings.listen_socket},
@@ -71,6 +91,7 @@ void Connection::lose(std::uint64_t epoch, const std::string& reason) {
   if (epoch != epoch_) return;
   ++epoch_;
   backend_.state.hung = false;
+  backend_.range_refused_by.clear();
   timer_.after(reconnect_delay, [this] { connect(); });
   if (!std::exchange(outage_logged_, true)) {
     log::warning("waiting for the runtime", {{"socket", backend_.socket}, {"reason", reason}});
@@ -130,8 +151,8 @@ void Connection::ask_version(Probe probe) {
     if (!may_go_on(probe, status)) return;
     if (is_unanswered(status)) return ask_leases(std::move(probe));
     probe.found.is_containerd = status.ok();
-    probe.found.state.traits.may_share_permits = status.ok() && may_share_permits(version);
     probe.found.containerd_version = std::move(version);
+    learn_download_settings(probe.found);
     ask_leases(std::move(probe));
   };
   containerd_.version(within(containerd_timeout), std::move(answered));
@@ -143,11 +164,60 @@ void Connection::ask_leases(Probe probe) {
     if (!may_go_on(probe, status)) return;
     if (is_unanswered(status)) return publish(std::move(probe));
     probe.found.has_leases = status.ok();
-    probe.found.state.traits.shows_progress = status.ok() && wants_progress_;
-    probe.found.state.traits.can_resume = probe.found.state.traits.shows_progress;
+    probe.found.state.traits.can_resume = status.ok() && wants_progress_;
+    if (!probe.found.is_containerd && !status.ok()) return ask_name(std::move(probe));
+    probe.found.state.traits.shows_progress = probe.found.state.traits.can_resume;
+    probe.found.crio.reset();
+    probe.found.no_progress.reset();
     publish(std::move(probe));
   };
   containerd_.list_leases(within(containerd_timeout), std::move(answered));
+}
+
+void Connection::ask_name(Probe probe) {
+  auto answered = [this, probe = std::move(probe)](const rpc::Reply& reply) mutable {
+    if (!may_go_on(probe, reply.status)) return;
+    if (is_unanswered(reply.status)) return publish(std::move(probe));
+    cri::VersionResponse response;
+    if (reply.status.ok() && response.ParseFromString(reply.body) &&
+        response.runtime_name() == "cri-o") {
+      return ask_crio(std::move(probe), response.runtime_version());
+    }
+    probe.found.state.traits.shows_progress = false;
+    probe.found.crio.reset();
+    probe.found.no_progress.reset();
+    publish(std::move(probe));
+  };
+  client_.call({.method = std::string{methods::version}, .deadline = within(containerd_timeout)},
+               std::string{}, std::move(answered));
+}
+
+void Connection::ask_crio(Probe probe, std::string version) {
+  const std::string socket = probe.found.socket;
+  auto answered = [this, probe = std::move(probe)](CrioSettings settings) mutable {
+    if (probe.epoch != epoch_) return;
+    probe.incomplete = probe.incomplete || !settings.answered;
+    crio_stages_blobs_ = wants_progress_ && !settings.no_progress;
+    if (!crio_stages_blobs_) settings.crio.temporary_dir.clear();
+    probe.found.crio = std::move(settings.crio);
+    probe.found.no_progress = std::move(settings.no_progress);
+    probe.found.state.traits.shows_progress = crio_stages_blobs_;
+    publish(std::move(probe));
+  };
+  ask_crio_settings(io_, socket, std::move(version), std::move(answered));
+}
+
+void Connection::set_sight(std::optional<Obstacle> obstacle) {
+  if (!backend_.crio || !crio_stages_blobs_ || obstacle == backend_.no_progress) return;
+  if (obstacle) {
+    log::warning("CRI-O's progress cannot be read",
+                 {{"cause", obstacle->cause}, {"fix", obstacle->fix}});
+  } else {
+    log::info("CRI-O's progress can be read again");
+  }
+  backend_.state.traits.shows_progress = !obstacle;
+  backend_.no_progress = std::move(obstacle);
+  changed_();
 }
 
 bool Connection::may_go_on(Probe& probe, const rpc::Status& status) {
@@ -169,6 +239,11 @@ void Connection::publish(Probe probe) {
   log::Fields fields{{"socket", backend_.socket},
                      {"progress", backend_.state.traits.shows_progress}};
   if (backend_.is_containerd) fields.emplace_back("containerd", backend_.containerd_version);
+  if (backend_.state.traits.part_bytes > 0) {
+    fields.emplace_back("part_bytes", backend_.state.traits.part_bytes);
+  }
+  if (backend_.crio) fields.emplace_back("crio", backend_.crio->version);
+  if (backend_.no_progress) fields.emplace_back("cause", backend_.no_progress->cause);
   log::info("connected to the runtime", fields);
   changed_();
   if (probe.incomplete) check_health();

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "client.hpp"
@@ -21,6 +22,9 @@ class Connection final : public Upstream {
   Connection(boost::asio::io_context& io, Client& client, const config::Settings& settings);
 
   void start(std::function<void()> changed);
+  // Why CRI-O's staging folders cannot be seen; empty if they can.
+  void set_sight(std::optional<Obstacle> obstacle);
+  void note_range_refused(std::string registry) { backend_.range_refused_by = std::move(registry); }
 
   [[nodiscard]] const Backend& backend() const override { return backend_; }
   rpc::Channel& channel() override { return client_.channel(); }
@@ -43,11 +47,14 @@ class Connection final : public Upstream {
   void ask_cri();
   void ask_version(Probe probe);
   void ask_leases(Probe probe);
+  void ask_name(Probe probe);
+  void ask_crio(Probe probe, std::string version);
   [[nodiscard]] bool may_go_on(Probe& probe, const rpc::Status& status);
   void publish(Probe probe);
   void set_hung(bool hung);
   void end_health_check();
 
+  boost::asio::io_context& io_;
   Client& client_;
   Containerd containerd_{client_};
   Timer timer_;
@@ -55,6 +62,7 @@ class Connection final : public Upstream {
   std::size_t next_socket_ = 0;
   std::string own_socket_;
   bool wants_progress_;
+  bool crio_stages_blobs_ = false;  // As far as its configuration tells.
   std::function<void()> changed_;
   Backend backend_;
   std::string known_socket_;  // Of the runtime that backend_ describes.

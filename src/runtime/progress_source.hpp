@@ -1,12 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "pulld/rpc/channel.hpp"
 #include "pulld/rpc/reply.hpp"
+#include "pulld/runtime/runtime.hpp"
 #include "pulld/scheduler/ids.hpp"
 #include "pulld/scheduler/inputs.hpp"
 
@@ -16,10 +15,10 @@ namespace pulld::runtime {
 // bytes between attempts. No method calls back from within the call.
 class ProgressSource {
  public:
-  // The headers go on the PullImage. The status is an error only if the runtime is away.
+  // The headers go on the PullImage. After an error, the attempt is not sent.
   using Prepared = std::function<void(const rpc::Status&, rpc::Headers)>;
   using Inspected = std::function<void(const std::vector<scheduler::Progress>&)>;
-  using LastInspected = std::function<void(std::optional<scheduler::Progress>)>;
+  using Ended = std::function<void(const scheduler::AttemptResult&)>;
 
   virtual ~ProgressSource() = default;
 
@@ -28,13 +27,14 @@ class ProgressSource {
 
   // Comes before each attempt. See scheduler::StartAttempt for `from_zero`. After a cancel,
   // `done` does not run.
-  virtual rpc::Cancel prepare(scheduler::PullId pull, const std::string& image, bool from_zero,
+  virtual rpc::Cancel prepare(scheduler::PullId pull, const Attempt& attempt, bool from_zero,
                               Prepared done) = 0;
   // Leaves out a pull whose attempt has yet to be sent, or has just ended.
   virtual void inspect(const std::vector<scheduler::PullId>& pulls, Inspected done) = 0;
-  // Inspects the pull once more if it can. It gives up soon, as a caller waits.
-  virtual void attempt_ended(scheduler::PullId pull, scheduler::Outcome outcome,
-                             LastInspected done) = 0;
+  virtual void attempt_stopped(scheduler::PullId pull) = 0;
+  // Adds what it knows to the result. It gives up soon, as a caller waits.
+  virtual void attempt_ended(scheduler::PullId pull, scheduler::AttemptResult result,
+                             Ended done) = 0;
   virtual void release(scheduler::PullId pull, bool keep_bytes) = 0;
 };
 

@@ -34,10 +34,13 @@ bool affords_time(const Estimates& estimates, const Pull& pull) {
 }
 
 bool affords_bytes(const Estimates& estimates, const Pull& pull) {
-  const Bytes worst = pull.account.lost_bytes + pull.account.bytes_at_risk + bytes_at_stake(pull);
+  const Bytes buffered = pull.download().buffered_bytes();
+  const bool may_lose = may_lose_partial_layers(pull);
+  const Bytes worst = pull.account.lost_bytes + buffered +
+                      (may_lose ? pull.account.bytes_at_risk + bytes_at_stake(pull) : 0);
   const double allowed =
       estimates.tuning().bytes_share * static_cast<double>(pull.download().total());
-  return !estimates.tuning().rules.account || !may_lose_partial_layers(pull) ||
+  return !estimates.tuning().rules.account || (!may_lose && buffered == 0) ||
          static_cast<double>(worst) <= allowed;
 }
 
@@ -49,6 +52,7 @@ bool is_owed_attempt(const Estimates& estimates, const Pull& pull) {
 
 void charge_stop(const Estimates& estimates, Pull& pull) {
   pull.account.lost_time += estimates.restart_time(pull);
+  pull.account.lost_bytes += pull.download().buffered_bytes();
   // An attempt that has shown nothing can have fetched only so much again.
   const double carried = to_seconds(pull.download().requesting_for()) * estimates.path_rate(pull);
   pull.account.bytes_at_risk += pull.download().attempt_stepped()

@@ -41,6 +41,7 @@ struct Split {
 struct End {
   Pull* pull;
   PullResult result;
+  Shortage shortage;  // For PullResult::no_space.
 };
 
 using Action = std::variant<Start, Stop, Reconnect, Move, Split, End>;

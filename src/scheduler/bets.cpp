@@ -87,8 +87,26 @@ bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
           pull.download().silence() >= estimates_.tuning().risky_reconnect);
 }
 
+bool Bets::may_lose_staged(const Pull& pull, const Staging& staging) const {
+  const Tuning& tuning = estimates_.tuning();
+  if (pull.stalled()) {
+    return pull.download().silence() >=
+           std::clamp(staging.receiving_for(), tuning.silence, tuning.longest_grace);
+  }
+  // A second pull beside it tells a trickle from a slow link, if the operator allows one.
+  const bool is_proven =
+      estimates_.node().staged.fastest() >= tuning.proves_trickle * pull.download().rate();
+  const bool is_cheap_test =
+      estimates_.context().policy.max_slow == 0 && staging.seen().bytes <= step_bytes;
+  return pull.verdict.health == Health::lagging && pull.verdict.slow &&
+         (is_proven || is_cheap_test);
+}
+
 bool Bets::may_displace(const Pull& pull) const {
   const Context& context = estimates_.context();
+  if (const auto& staging = pull.download().staging(); staging && pull.observed()) {
+    return !pull.callers.empty() && may_lose_staged(pull, *staging);
+  }
   if (!pull.observed() || !context.runtime.traits.can_resume) {
     return !pull.callers.empty() &&
            context.now - pull.placed_at >=
@@ -96,6 +114,11 @@ bool Bets::may_displace(const Pull& pull) const {
   }
   return pull.verdict.slow && can_stop(pull) && !is_on_second_try(pull) &&
          (pull.stalled() || affords_bytes(estimates_, pull));
+}
+
+bool Bets::may_hold(const Pull& pull) const {
+  return can_stop(pull) && affords_bytes(estimates_, pull) &&
+         !leaves_layer_that_cannot_resume(pull);
 }
 
 bool Bets::may_take_permits_of(const Pull& pull, const Ranked& for_whom) const {

@@ -19,6 +19,8 @@ class Bets {
   [[nodiscard]] bool gives_way_for_nothing(const Ranked& running, const Ranked& entry) const;
   [[nodiscard]] bool may_pause_for_trial(const Pull& pull, const Pull& for_whom) const;
   [[nodiscard]] bool may_displace(const Pull& pull) const;
+  // For the sake of the disk or of the operator's cap, however long the pause will be.
+  [[nodiscard]] bool may_hold(const Pull& pull) const;
   // Whether it holds permits that it does not use, and has had its time to show otherwise.
   [[nodiscard]] bool may_take_permits_of(const Pull& pull, const Ranked& for_whom) const;
 
@@ -29,6 +31,7 @@ class Bets {
 
  private:
   [[nodiscard]] bool can_stop(const Pull& pull) const;
+  [[nodiscard]] bool may_lose_staged(const Pull& pull, const Staging& staging) const;
   [[nodiscard]] bool is_on_second_try(const Pull& pull) const;
   [[nodiscard]] bool has_begun(const Pull& pull) const;
   [[nodiscard]] bool leaves_layer_that_cannot_resume(const Pull& pull) const;

@@ -31,6 +31,7 @@ struct Caller {
   std::string pod_name;
   bool by_digest = false;
   bool keeps_trying = false;
+  bool for_pod = true;
   int failed_pulls = 0;  // Of a caller that keeps trying.
   std::size_t bytes = 0;
   PullId pull{};

@@ -59,6 +59,7 @@ void Calls::submit(CallerId id, const Request& request) {
                                  .pod_name = request.pod_name,
                                  .by_digest = request.by_digest,
                                  .keeps_trying = request.keeps_trying,
+                                 .for_pod = request.for_pod,
                                  .bytes = request.bytes});
   Pull* same = table_.find(request.merge_key);
   Pull& pull =
@@ -167,6 +168,8 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
       .resolved_before = download.sized(),
       .resumed = resumed,
       .may_have_resumed = in_doubt,
+      .is_last_try = result.is_last_try,
+      .shared_disk = !can_resume && table_.had_company(pull),
       .image_size = download.total(),
       .gained = download.attempt_gain(),
       .wasted = may_replay ? std::clamp<Bytes>(could_carry - download.attempt_gain(), 0,
@@ -179,6 +182,8 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   const auto decision = after_failure(context_, attempt, std::uniform_real_distribution{}(random_),
                                       pull.attempts.failures, pull.registry->retries);
   const Retry* retry = std::get_if<Retry>(&decision);
+  // Images that keep failing hold their slots as stuck ones do, if no pause can take those back.
+  if (retry != nullptr && retry->cause == RetryCause::transient && !can_resume) table_.note_stall();
   if (retry == nullptr || pull.callers.empty()) {
     const GiveUp give_up =
         retry == nullptr ? std::get<GiveUp>(decision) : GiveUp{.keep_bytes = true};
@@ -207,9 +212,10 @@ void Calls::apply(const Split& split) {
 
 void Calls::apply(const End& end) {
   if (end.pull->running()) table_.cancel_attempt(*end.pull);
-  finish(
-      *end.pull,
-      {.result = end.result, .keep_bytes = true, .is_final = end.result == PullResult::shutdown});
+  finish(*end.pull, {.result = end.result,
+                     .keep_bytes = end.result != PullResult::no_space,
+                     .is_final = end.result == PullResult::shutdown,
+                     .shortage = end.shortage});
 }
 
 void Calls::shut_down() {
@@ -230,6 +236,10 @@ void Calls::finish(Pull& pull, const Ending& ending) {
                                  : Duration{};
   table_.place(pull, Place::none);
 
+  // A pre-pull that finds no room has fetched its bytes in vain, and must not do so all the time.
+  const Duration wasted_for = ending.result == PullResult::no_space
+                                  ? scaled(pull.ran_for, 1 / context_.tuning.wasted_time_share)
+                                  : Duration{};
   std::vector<Caller*> go_on;
   std::optional<Duration> next_try;
   bool pods_go_on = false;
@@ -237,11 +247,11 @@ void Calls::finish(Pull& pull, const Ending& ending) {
     const bool covered = sequence <= pull.attempts.callers_before ||
                          (succeeded && caller->by_digest) || ending.result == PullResult::shutdown;
     if (covered && (ending.is_final || !caller->keeps_trying)) {
-      table_.emit(Answer{pull.id, caller->id, ending.result});
+      table_.emit(Answer{pull.id, caller->id, ending.result, ending.shortage});
       callers_.remove(*caller);
       continue;
     }
-    if (covered) next_try = pre_pull_delay(*caller);
+    if (covered) next_try = std::max(pre_pull_delay(*caller), wasted_for);
     pods_go_on |= !covered;
     go_on.push_back(caller);
   }
@@ -253,7 +263,8 @@ void Calls::finish(Pull& pull, const Ending& ending) {
                                     .retrying = pull.backed_off_for,
                                     .downloading = pull.ran_for - unpacking,
                                     .unpacking = unpacking,
-                                    .next_try = next_try});
+                                    .next_try = next_try,
+                                    .shortage = ending.shortage});
   table_.emit(Release{pull.id, ending.keep_bytes && pull.attempts.count > 0});
   if (!go_on.empty()) {
     hand_over(pull, go_on, next_try.value_or(Duration{}), succeeded && pull.download().total() > 0);

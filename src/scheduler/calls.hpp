@@ -37,6 +37,7 @@ class Calls {
     PullResult result = PullResult::success;
     bool keep_bytes = false;
     bool is_final = true;  // For a pre-pull too.
+    Shortage shortage;
   };
 
   void attach(Pull& pull, Caller& caller);

@@ -1,6 +1,7 @@
 #include "download.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace pulld::scheduler {
@@ -13,8 +14,10 @@ double per_second(Bytes bytes, Duration time) {
 
 }  // namespace
 
-void Download::start(Instant now, Duration round_trip, bool from_zero) {
+void Download::start(Instant now, Duration round_trip, bool from_zero, Bytes part_bytes) {
   round_trip_ = round_trip;
+  part_bytes_ = part_bytes;
+  if (staging_) staging_->start();
   restarted_ = ever_opened_layer_;
   from_zero_ = from_zero;
   must_resolve_ = sized_ && remaining_ == 0;
@@ -29,6 +32,10 @@ void Download::start(Instant now, Duration round_trip, bool from_zero) {
   }
 }
 
+void Download::expect_staging() {
+  if (!staging_) staging_.emplace();
+}
+
 void Download::stop(Instant now) {
   running_ = false;
   metadata_since_.reset();
@@ -39,6 +46,7 @@ void Download::stop(Instant now) {
                           : std::nullopt;
     layer.open = layer.awaits_permit = false;
   }
+  if (staging_) staging_->start();
 }
 
 // In a short first step, the wait for the first byte would be most of the time.
@@ -61,6 +69,7 @@ void Download::complete(Layer& layer) {
 }
 
 News Download::update(InspectionTime time, const Progress& progress, Claims& claims) {
+  staging_.reset();
   // A late answer must not pass for a silence, so time counts only up to the question.
   News news{.elapsed = running_ ? std::max(time.asked - inspected_at_, Duration{}) : Duration{}};
   vagueness_ = std::max(vagueness_ * 7 / 8, 2 * (time.answered - time.asked));
@@ -95,11 +104,30 @@ News Download::update(InspectionTime time, const Progress& progress, Claims& cla
   }
   update_unpacking(time.answered, progress, news);
   if (news.active) must_resolve_ = false;
+  pass_time(time, news);
+  return news;
+}
+
+News Download::update(const Tuning& tuning, InspectionTime time, const Staged& staged) {
+  News news;
+  if (!running_) return news;
+  news.elapsed = std::max(time.asked - inspected_at_, Duration{});
+  expect_staging();
+  const auto change = staging_->update(tuning, staged, news.elapsed, silence_ + news.elapsed);
+  news.staged = change.gained;
+  news.active = change.active;
+  news.progressed = change.progressed;
+  ever_opened_layer_ |= staged.bytes > 0;
+  attempt_stepped_ |= staged.bytes > 0;
+  pass_time(time, news);
+  return news;
+}
+
+void Download::pass_time(InspectionTime time, const News& news) {
   silence_ = news.active ? Duration{} : silence_ + news.elapsed;
   requesting_for_ += news.elapsed;
   first_inspection_ = false;
   skip_to(news.active ? time.answered : time.asked);
-  return news;
 }
 
 // Its lease lists its old ingests, but it asks for none until it has the lock on its lowest layer.
@@ -147,6 +175,8 @@ void Download::update_layer(InspectionTime time, Layer& layer, const LayerProgre
     layer.since = inspected_at_;
     layer.steps = 0;
     layer.awaited_permit = false;
+    layer.connections = layer.parts_at_once = 1;
+    layer.round.reset();
   }
   const bool ours = open || layer.open;
   const Bytes gained = offset - layer.offset;
@@ -175,7 +205,14 @@ void Download::update_layer(InspectionTime time, Layer& layer, const LayerProgre
   // It is not known when between question and answer the runtime looked, so each step is taken to
   // have begun early and ended late.
   const Duration idle = offset < layer.size ? seen.idle : Duration{};
-  record_step(std::max(now - idle, layer.since), layer, gained, news);
+  const Instant at = std::max(now - idle, layer.since);
+  if (layer.round || (layer.parts_at_once > 1 && offset - layer.resumed_from > part_bytes_)) {
+    record_round(at, layer, news);
+  } else {
+    record_step(at, layer, gained, news);
+  }
+  layer.awaits_permit = false;
+  ever_stepped_ = attempt_stepped_ = true;
   layer.since = std::max(time.asked - idle, layer.since);
 }
 
@@ -187,12 +224,13 @@ void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
   const Duration idle =
       first ? std::min((layer.opened_at - layer.since) / 2 + round_trip_, took / 2) : Duration{};
   if (!layer.awaits_permit) {
-    news.segments.push_back({.from = layer.since + std::max(idle, Duration{}),
-                             .to = at,
-                             .bytes = gained,
-                             .rough = (first || layer.remaining() == 0) &&
-                                      took < std::chrono::milliseconds{1500} + 8 * round_trip_,
-                             .inferred = first && layer.awaited_permit});
+    const Segment segment{.from = layer.since + std::max(idle, Duration{}),
+                          .to = at,
+                          .bytes = gained,
+                          .rough = (first || layer.remaining() == 0) &&
+                                   took < std::chrono::milliseconds{1500} + 8 * round_trip_,
+                          .inferred = first && layer.awaited_permit};
+    news.segments.insert(news.segments.end(), layer.connections, segment);
   }
   layer.rate = layer.steps <= 2 ? rate : (layer.rate + rate) / 2;
   const Step step{took, std::exchange(layer.share, {}), gained};
@@ -212,8 +250,40 @@ void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
     news.first_bytes.push_back({std::max(std::min(capped, shared) - vagueness_, Duration{}),
                                 std::max(capped, shared) + vagueness_, layer.resumed_from, rate});
   }
-  layer.awaits_permit = false;
-  ever_stepped_ = attempt_stepped_ = true;
+}
+
+void Download::record_round(Instant at, Layer& layer, News& news) const {
+  ++layer.steps;
+  layer.share = {};
+  layer.last_step = {};
+  if (const auto& round = layer.round) {
+    if (layer.offset - round->offset < round->parts * part_bytes_) return;
+    const Bytes each = (layer.offset - round->offset) / layer.connections;
+    layer.rate = per_second(each, at - round->began);
+    news.segments.insert(news.segments.end(), layer.connections,
+                         {.from = round->began, .to = at, .bytes = each});
+  }
+  layer.round = Round{at, layer.offset, layer.parts_at_once};
+}
+
+int Download::parts_left(const Layer& layer) const {
+  const Bytes asked_for = layer.size - layer.resumed_from;
+  if (part_bytes_ == 0 || asked_for <= part_bytes_) return 1;
+  const Bytes done = std::max<Bytes>(0, layer.offset - layer.resumed_from);
+  // The last part may be short, and then ends before the others of its round.
+  const bool short_part = asked_for % part_bytes_ > done % part_bytes_;
+  const Bytes parts = asked_for / part_bytes_ - done / part_bytes_ + (short_part ? 1 : 0);
+  return static_cast<int>(std::clamp<Bytes>(parts, 1, std::numeric_limits<short>::max()));
+}
+
+Bytes Download::buffered_bytes() const {
+  Bytes sum = 0;
+  for (const Layer& layer : layers_) {
+    if (!layer.streams() || layer.connections == 1) continue;
+    const Bytes each = std::max<Bytes>(0, layer.offset - layer.resumed_from) % part_bytes_;
+    sum += std::min(layer.remaining(), (layer.connections - 1) * each);
+  }
+  return sum;
 }
 
 void Download::update_unpacking(Instant now, const Progress& progress, News& news) {
@@ -276,14 +346,17 @@ int Download::open_layers() const {
 }
 
 int Download::streams() const {
-  return static_cast<int>(std::ranges::count_if(layers_, &Layer::streams));
+  int sum = 0;
+  for (const Layer& layer : layers_) sum += layer.streams() ? layer.connections : 0;
+  return sum;
 }
 
 double Download::rate() const {
-  double sum = 0;
+  double sum = staging_ ? staging_->rate().value_or(0) : 0;
   for (const Layer& layer : layers_) {
-    if (layer.streams())
-      sum += std::min(layer.rate, per_second(step_bytes, inspected_at_ - layer.since));
+    if (!layer.streams()) continue;
+    sum += layer.connections *
+           std::min(layer.rate, per_second(step_bytes, inspected_at_ - layer.since));
   }
   return sum;
 }

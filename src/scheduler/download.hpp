@@ -10,6 +10,7 @@
 #include "meter.hpp"
 #include "pulld/base/units.hpp"
 #include "pulld/scheduler/inputs.hpp"
+#include "staging.hpp"
 
 namespace pulld::scheduler {
 
@@ -20,6 +21,14 @@ struct Step {
   Bytes bytes = 0;
 
   [[nodiscard]] double rate() const { return static_cast<double>(bytes) / to_seconds(took); }
+};
+
+// The parts that a layer's connections fetch side by side. Their bytes show all at once, so only
+// a whole round tells a rate.
+struct Round {
+  Instant began;
+  Bytes offset;
+  int parts;
 };
 
 struct Layer {
@@ -43,6 +52,9 @@ struct Layer {
   Duration share{};
   Step last_step;
   std::optional<Step> cut_short;  // Its first step, if a stop came before the end of it.
+  int connections = 1;            // More if it comes in parts. Only the first part's bytes show.
+  int parts_at_once = 1;          // That it asks for, which other layers' permits may keep waiting.
+  std::optional<Round> round;     // Of parts, after the first part.
 
   [[nodiscard]] Bytes remaining() const { return size - offset; }
   [[nodiscard]] bool streams() const { return open && !awaits_permit; }
@@ -77,6 +89,7 @@ struct News {
   std::optional<Step> first_step;  // Of some layer.
   // A cancel writes out the partial step, which gives the rate of a layer too slow to have stepped.
   std::optional<Step> flushed;  // The fastest.
+  Bytes staged = 0;
 };
 
 // The bytes of one pull across its attempts, as told by successive inspections.
@@ -85,10 +98,14 @@ class Download {
   // The layers that some pull has been found fetching in this round of inspections.
   using Claims = std::unordered_set<std::string_view>;
 
-  void start(Instant now, Duration round_trip, bool from_zero);
+  // `part_bytes` is 0 if each layer comes over one connection.
+  void start(Instant now, Duration round_trip, bool from_zero, Bytes part_bytes = 0);
+  // The runtime shows no layers. Call after start().
+  void expect_staging();
   void stop(Instant now);
   // `claims` keeps views into `progress`.
   News update(InspectionTime time, const Progress& progress, Claims& claims);
+  News update(const Tuning& tuning, InspectionTime time, const Staged& staged);
   // The inspection failed, so the time up to now tells nothing.
   void skip_to(Instant now);
   // Another pull has fetched the layer, while this one was not inspected.
@@ -98,6 +115,9 @@ class Download {
 
   [[nodiscard]] std::vector<Layer>& layers() { return layers_; }
   [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
+  // Set on a runtime that shows no layers.
+  [[nodiscard]] const std::optional<Staging>& staging() const { return staging_; }
+  [[nodiscard]] Bytes staged_bytes() const { return staging_ ? staging_->seen().bytes : 0; }
   [[nodiscard]] bool sized() const { return sized_; }
   // Leaves out the layers that were complete before the pull began.
   [[nodiscard]] Bytes total() const { return total_; }
@@ -116,6 +136,11 @@ class Download {
   [[nodiscard]] bool refetches() const;
   // By how much the attempt has raised the layers' high-water marks.
   [[nodiscard]] Bytes attempt_gain() const { return attempt_gain_; }
+
+  // The unfinished parts of an open layer, each of which would take a connection and a permit.
+  [[nodiscard]] int parts_left(const Layer& layer) const;
+  // The bytes of later parts that the runtime holds in memory, which any stop loses.
+  [[nodiscard]] Bytes buffered_bytes() const;
 
   [[nodiscard]] int open_layers() const;
   [[nodiscard]] int streams() const;
@@ -153,9 +178,12 @@ class Download {
   void update_layer(InspectionTime time, Layer& layer, const LayerProgress& seen, bool open,
                     News& news);
   void record_step(Instant at, Layer& layer, Bytes gained, News& news);
+  void record_round(Instant at, Layer& layer, News& news) const;
+  void pass_time(InspectionTime time, const News& news);
   void update_unpacking(Instant now, const Progress& progress, News& news);
 
   std::vector<Layer> layers_;
+  std::optional<Staging> staging_;
   Bytes total_ = 0;
   Bytes remaining_ = 0;
   bool sized_ = false;
@@ -176,6 +204,7 @@ class Download {
   Duration requesting_for_{};
   Duration vagueness_{};
   Duration round_trip_{};
+  Bytes part_bytes_ = 0;
   std::optional<Instant> metadata_since_;
 
   int unpacked_layers_ = 0;

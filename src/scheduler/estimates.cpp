@@ -140,7 +140,8 @@ Duration Estimates::restart_time(const Pull& pull) const {
   const Download& download = pull.download();
   return setup(pull) + tuning().cancel_time +
          std::max(pull.measured.first_byte, first_byte_wait(pull)) + download.unpacking_for() +
-         time_for(download.partial_bytes(), tuning().rehash_rate);
+         time_for(download.partial_bytes(), tuning().rehash_rate) +
+         time_for(download.buffered_bytes(), path_rate(pull));
 }
 
 }  // namespace pulld::scheduler

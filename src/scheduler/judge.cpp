@@ -6,6 +6,11 @@
 namespace pulld::scheduler {
 namespace {
 
+template <class Value>
+void change(Value& value, Instant& since, Instant now, Value to) {
+  if (std::exchange(value, to) != to) since = now;
+}
+
 Phase phase_of(const Download& download) {
   if (download.only_unpacking()) return Phase::unpacking;
   return download.layers().empty() ? Phase::resolving : Phase::downloading;
@@ -81,6 +86,59 @@ Health own_health(const Estimates& estimates, const Observation& seen, Verdict& 
   return lagging || pull.awaits_first_byte() ? Health::lagging : Health::healthy;
 }
 
+// Its streams get so little, for all that the link would carry, that it may never end.
+bool trickles(const Estimates& estimates, const Staging& staging) {
+  if (!staging.rate() || *staging.rate() >= estimates.tuning().lowest_stream_cap) return false;
+  const double stream_rate = *staging.rate() / staging.seen().streams;
+  return stream_rate < estimates.tuning().trickle_rate &&
+         !estimates.node().staged.explains(estimates.tuning(), stream_rate);
+}
+
+// Every byte shows here, so a silence is a stall, whatever the link.
+void judge_staged(const Estimates& estimates, const Observation& seen, const Staging& staging,
+                  Verdict& verdict) {
+  const Pull& pull = *seen.pull;
+  const Instant now = estimates.context().now;
+  const Staged& staged = staging.seen();
+  const bool silent = pull.download().silence() >= estimates.tuning().silence;
+  // Between two layers no file is open for a moment.
+  const bool unpacks =
+      staged.streams == 0 && (staged.unpacking || (verdict.phase == Phase::unpacking && !silent));
+  change(verdict.phase, verdict.phase_since, now,
+         unpacks                                  ? Phase::unpacking
+         : staged.streams > 0 || staged.bytes > 0 ? Phase::downloading
+                                                  : Phase::resolving);
+  change(verdict.blocked_by, verdict.blocked_since, now,
+         pull.awaits_store() && !unpacks ? BlockedBy::layer : BlockedBy::nothing);
+
+  verdict.stalled_itself = silent || (verdict.stalled_itself && !seen.news.active);
+  if (!staged.unpacking && trickles(estimates, staging)) {
+    verdict.behind_since = verdict.behind_since.value_or(now);
+  } else {
+    verdict.behind_since.reset();
+  }
+  verdict.health = verdict.stalled_itself ? Health::stalled
+                   : verdict.behind_since ? Health::lagging
+                                          : Health::healthy;
+  // The time that it takes to fetch lost bytes again does not count against it.
+  if (verdict.stalled_itself && !pull.awaits_store()) {
+    verdict.without_progress =
+        std::max(verdict.without_progress + seen.news.elapsed, pull.download().silence());
+  }
+}
+
+bool is_slow_at_staging(const Context& context, const Pull& pull, const Verdict& verdict) {
+  // It still ranks as stalled from its last attempt, but this one has had no time yet.
+  if (verdict.health == Health::stalled) return pull.download().silence() >= context.tuning.silence;
+  if (verdict.behind_since) {
+    return context.now - *verdict.behind_since >=
+           context.tuning.silence - context.tuning.rate_window;
+  }
+  const auto rate = pull.download().staging()->rate();
+  return context.now - pull.placed_at >= context.policy.slow_threshold && rate &&
+         *rate < context.tuning.crawl_rate;
+}
+
 // It is getting bytes a second time because it was stopped, which is no fault of its own.
 bool catches_up(const Estimates& estimates, const Pull& pull, const Verdict& verdict) {
   const Download& download = pull.download();
@@ -100,6 +158,7 @@ bool is_slow(const Estimates& estimates, const Pull& pull, const Verdict& verdic
     return verdict.health == Health::stalled || long_since(verdict.blocked_since);
   }
   const Download& download = pull.download();
+  if (download.staging()) return is_slow_at_staging(context, pull, verdict);
   if (verdict.health == Health::stalled) return true;
   const Duration step = download.attempt_stepped() ? download.step_time() : Duration{};
   return std::max(download.silence(), step) >= context.tuning.silence ||
@@ -119,11 +178,11 @@ void judge_visible(const Estimates& estimates, const Observation& seen, const Pu
                    Verdict& verdict) {
   const Pull& pull = *seen.pull;
   const Instant now = estimates.context().now;
-  const auto change = [now](auto& value, Instant& since, auto to) {
-    if (std::exchange(value, to) != to) since = now;
-  };
-  change(verdict.phase, verdict.phase_since, phase_of(pull.download()));
-  change(verdict.blocked_by, verdict.blocked_since, blocker_of(pull));
+  if (const auto& staging = pull.download().staging()) {
+    return judge_staged(estimates, seen, *staging, verdict);
+  }
+  change(verdict.phase, verdict.phase_since, now, phase_of(pull.download()));
+  change(verdict.blocked_by, verdict.blocked_since, now, blocker_of(pull));
 
   if (verdict.blocked_by == BlockedBy::permit) {
     verdict.behind_since.reset();
@@ -204,6 +263,11 @@ Verdict judge_ended(const Pull& pull, const Observation& seen) {
 Verdict judge_displaced(const Pull& pull, PauseReason reason, Duration rest) {
   Verdict verdict = pull.verdict;
   if (pull.observed()) verdict.health = Health::stalled;
+  if (pull.download().staging()) {
+    // It has lost its bytes, so it gets no second try ahead of the others.
+    verdict.stalled_itself = true;
+    if (pull.download().staged_bytes() > 0) return verdict;
+  }
   if (pull.download().partial_bytes() == 0) {
     // A cache that fills before it answers starts again, so that wait does not count against it.
     verdict.without_progress = {};

@@ -15,9 +15,10 @@ int Load::lasting_streams(const Pull& pull) {
   for (const Layer& layer : pull.download().layers()) {
     const double rate = !layer.streams() ? 0 : layer.steps > 1 ? layer.rate : fair;
     const bool lasts = static_cast<double>(layer.remaining()) > rate * lead;
-    if (lasts && counted_layers_.insert(layer.digest).second) ++streams;
+    if (lasts && counted_layers_.insert(layer.digest).second) streams += layer.connections;
   }
-  return std::min(streams, std::max(tuning.streams_per_pull, pull.download().open_layers()));
+  return std::min(streams, std::max({tuning.streams_per_pull, pull.download().open_layers(),
+                                     pull.download().streams()}));
 }
 
 void Load::add(const Pull& pull) {

@@ -26,6 +26,8 @@ std::string_view name(RetryCause cause) {
       return "cannot_resume";
     case RetryCause::corrupt:
       return "corrupt";
+    case RetryCause::disk_full:
+      return "disk_full";
   }
   return "unknown";
 }
@@ -46,6 +48,10 @@ std::string_view name(PauseReason reason) {
       return "displaced";
     case PauseReason::reconnect:
       return "reconnect";
+    case PauseReason::disk_space:
+      return "disk_space";
+    case PauseReason::bandwidth_cap:
+      return "bandwidth_cap";
   }
   return "unknown";
 }
@@ -70,6 +76,8 @@ std::string_view name(PullResult result) {
       return "queue_full";
     case PullResult::shutdown:
       return "shutdown";
+    case PullResult::no_space:
+      return "no_space";
   }
   return "unknown";
 }
@@ -124,6 +132,10 @@ std::string_view name(WaitReason reason) {
       return "download_permit";
     case WaitReason::no_bytes:
       return "no_bytes";
+    case WaitReason::disk_space:
+      return "disk_space";
+    case WaitReason::bandwidth_cap:
+      return "bandwidth_cap";
   }
   return "unknown";
 }

@@ -3,6 +3,7 @@
 #include "capacity.hpp"
 #include "meter.hpp"
 #include "permits.hpp"
+#include "staging.hpp"
 
 namespace pulld::scheduler {
 
@@ -14,6 +15,8 @@ struct NodeModel {
   int streams = 0;         // At the last inspection.
   int moving_streams = 0;  // Those of pulls that use the link.
   Permits permits;
+  StagedTraffic staged;
+  DiskSpace disk;
 
   int cores = 1;
   // Their ratio is the rate of unpacking, in compressed bytes.

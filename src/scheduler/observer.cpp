@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "disk_needs.hpp"
+
 namespace pulld::scheduler {
 namespace {
 
@@ -46,6 +48,15 @@ void Observer::set_io_pressure(double pressure) {
       pressure >= (node_.io_pressure ? tuning.io_pressure_low : tuning.io_pressure_high);
 }
 
+void Observer::observe_disk(const DiskSpace& disk, std::span<Pull* const> running) {
+  node_.disk = disk;
+  for (Pull* pull : running) {
+    auto& since = pull->measured.short_of_space_since;
+    const bool is_short = least_need(context_.tuning, disk, *pull) > disk.free;
+    since = is_short ? std::optional{since.value_or(context_.now)} : std::nullopt;
+  }
+}
+
 std::vector<Observation> Observer::observe(InspectionTime time, std::span<const Report> reports,
                                            std::span<Pull* const> running) {
   std::vector<Observation> round;
@@ -67,6 +78,7 @@ std::vector<Observation> Observer::observe(InspectionTime time, std::span<const 
   if (whole && last) node_.permits.learn(context_, *last, running, newcomer);
   find_blockers(running);
   measure_link(reports, running);
+  measure_staged_traffic(running);
   return round;
 }
 
@@ -78,6 +90,10 @@ Observation Observer::observe_end(Pull& pull, const AttemptResult& result) {
   }
   if (result.outcome != Outcome::success) return seen;
 
+  if (const Duration ran = context_.now - pull.placed_at; ran > Duration{}) {
+    node_.staged.note_success(static_cast<double>(pull.download().staged_bytes()) /
+                              to_seconds(ran));
+  }
   // The last inspection may have failed.
   for (Layer layer : pull.download().layers()) {
     layer.offset = layer.size;
@@ -103,7 +119,11 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
   }
   const bool had_opened = download.ever_opened_layer();
   const bool had_stepped = download.attempt_stepped();
-  Observation seen{.pull = &pull, .news = download.update(time, progress, claims)};
+  Observation seen{.pull = &pull,
+                   .news = progress.staged
+                               ? download.update(context_.tuning, time, *progress.staged)
+                               : download.update(time, progress, claims)};
+  seen.downloaded = seen.news.staged;
   seen.first_step = !had_stepped && download.attempt_stepped();
 
   if (!had_opened && download.ever_opened_layer()) learn_setup(pull);
@@ -169,6 +189,7 @@ void Observer::learn_from_total(const Pull& pull) {
   const Tuning& tuning = context_.tuning;
   const Duration ran = context_.now - pull.placed_at;
   if (!pull.running() || pull.attempts.count > 1 || ran <= Duration{} ||
+      pull.download().staging() ||
       pull.measured.downloaded <= tuning.streams_per_pull * step_bytes) {
     return;
   }
@@ -260,10 +281,22 @@ void Observer::find_blockers(std::span<Pull* const> running) const {
       measured.met_lock = true;
       break;
     }
-    if (measured.awaits_permit || measured.layer_holder != PullId{}) {
+    if (measured.awaits_permit || measured.layer_holder != PullId{} || pull->awaits_store()) {
       measured.download.excuse_silence();
     }
   }
+}
+
+void Observer::measure_staged_traffic(std::span<Pull* const> running) {
+  double rate = 0;
+  int streams = 0;
+  for (const Pull* pull : running) {
+    const auto& staging = pull->download().staging();
+    if (!staging || staging->sustained_rate() == 0) continue;
+    rate += staging->sustained_rate();
+    streams += staging->seen().streams;
+  }
+  node_.staged.update(context_.tuning, context_.now, rate, streams);
 }
 
 void Observer::measure_link(std::span<const Report> reports, std::span<Pull* const> running) {
@@ -283,7 +316,10 @@ void Observer::measure_link(std::span<const Report> reports, std::span<Pull* con
     use.moves |= pull->uses_link() && pull->download().attempt_stepped();
     if (pull->uses_link()) node_.moving_streams += pull->download().streams();
     for (const Layer& layer : pull->download().layers()) {
-      if (layer.streams()) use.open_since.push_back(all.emplace_back(layer.since));
+      if (!layer.streams()) continue;
+      for (auto* open : {&use.open_since, &all}) {
+        open->insert(open->end(), layer.connections, layer.since);
+      }
     }
   }
   int moving_registries = 0;

@@ -43,6 +43,8 @@ class Observer {
   // Works out who waits for whom. A stop passes locks and permits on, so it is due after one too.
   void find_blockers(std::span<Pull* const> running) const;
 
+  // Takes in a measurement of the disk that is no newer than the pulls' last inspection.
+  void observe_disk(const DiskSpace& disk, std::span<Pull* const> running);
   void set_io_pressure(double pressure);
   void runtime_changed() { node_.permits.reset(context_); }
 
@@ -54,6 +56,7 @@ class Observer {
   void learn_from_step(const Pull& pull, const Step& step, std::span<Pull* const> running);
   void learn_from_total(const Pull& pull);
   bool learn_resuming(Pull& pull, const FirstByte& first) const;
+  void measure_staged_traffic(std::span<Pull* const> running);
   void measure_link(std::span<const Report> reports, std::span<Pull* const> running);
 
   const Context& context_;

@@ -108,6 +108,10 @@ Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backl
             : by_arrival                    ? static_cast<double>(pull.id)
                                             : rounded / backlog.node_rate(pull) /
                                (tuning.rules.weigh_by_pods ? pull.pods() : 1);
+  // A retry that no pause can take back is the worse bet beside a first attempt.
+  if (!estimates.context().runtime.traits.can_resume && pull.attempts.failures.since) {
+    job.key = std::numeric_limits<double>::max();
+  }
   if (by_arrival || !tuning.rules.deadlines || !estimates.node().link.known() ||
       pull.verdict.phase == Phase::unpacking) {
     return job;

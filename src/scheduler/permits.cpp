@@ -1,6 +1,7 @@
 #include "permits.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 #include <vector>
 
@@ -13,6 +14,10 @@ struct Claim {
   Instant asked_at;
 
   [[nodiscard]] bool proven() const { return layer != nullptr && layer->steps > 0; }
+
+  [[nodiscard]] int wanted() const {
+    return layer == nullptr ? 1 : pull->download().parts_left(*layer);
+  }
 
   // The first step of a resumed layer may be the last bytes of the attempt before.
   [[nodiscard]] bool moves() const {
@@ -50,12 +55,23 @@ void Permits::reset(const Context& context) {
   const RuntimeTraits& traits = context.runtime.traits;
   may_be_shared_ =
       traits.may_share_permits && traits.shows_progress && context.tuning.rules.infer_permits;
-  count_ = may_be_shared_ ? std::optional{context.tuning.shared_permits} : std::nullopt;
+  configured_ = may_be_shared_ && traits.permits > 0 ? std::optional{traits.permits} : std::nullopt;
+  const int count = configured_.value_or(context.tuning.shared_permits);
+  const bool is_scarce = may_be_shared_ && count <= context.tuning.shared_permits;
+  count_ = is_scarce ? std::optional{count} : std::nullopt;
 }
 
 void Permits::learn(const Context& context, Instant last_round, std::span<Pull* const> running,
                     const Pull* newcomer) {
   if (!may_be_shared_) return;
+  if (configured_) {
+    // A limit that has been raised matters only while it is reached.
+    int wanted = 0;
+    for (const Claim& claim : claims_of(running)) wanted += claim.wanted();
+    const bool is_scarce = *configured_ <= context.tuning.shared_permits || wanted >= *configured_;
+    count_ = is_scarce ? configured_ : std::nullopt;
+    return;
+  }
   int holders = 0;
   int moving = 0;
   int silent = 0;
@@ -82,15 +98,28 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
 void Permits::assign(Instant now, std::span<Pull* const> running) const {
   std::vector<const Pull*> holding;
   int granted = 0;
-  for (const Claim& claim : claims_of(running)) {
-    const bool waits = count_ && granted++ >= *count_ && !claim.proven();
+  int in_use = 0;
+  const std::vector<Claim> claims = claims_of(running);
+  for (const Claim& claim : claims) {
+    const bool waits = count_ && granted >= *count_ && !claim.proven();
+    const int wanted = std::min(claim.wanted(), configured_.value_or(1));
+    granted += wanted;
+    if (!waits) in_use += wanted;
     if (count_ && !waits) holding.push_back(claim.pull);
     if (claim.layer == nullptr) continue;
+    claim.layer->parts_at_once = wanted;
     if (!count_ && claim.layer->awaits_permit) claim.layer->since = claim.asked_at;
     claim.layer->awaits_permit = waits;
     if (!waits) continue;
     claim.layer->since = now;
     claim.layer->awaited_permit = true;
+  }
+  // Each part queues for a permit of its own, so the layers share them by their parts.
+  const double share = std::min(1.0, 1.0 * configured_.value_or(1) / std::max(1, in_use));
+  for (const Claim& claim : claims) {
+    if (claim.layer == nullptr) continue;
+    claim.layer->connections =
+        std::max(1, static_cast<int>(std::lround(share * claim.layer->parts_at_once)));
   }
   for (Pull* pull : running) {
     pull->measured.awaits_permit =

@@ -9,7 +9,8 @@
 namespace pulld::scheduler {
 
 // containerd 2.1+ shares a few download permits among all pulls, first come first served, and shows
-// neither their number nor their holders. Both are inferred here.
+// neither their number nor their holders. Both are inferred here, unless its configuration tells
+// the number.
 class Permits {
  public:
   // Forgets what was learnt, as the runtime may have restarted with another configuration.
@@ -24,10 +25,12 @@ class Permits {
              const Pull* newcomer);
 
   // Marks the layers that wait for a permit, and the pulls that hold none of those they asked for.
+  // A layer that comes in parts gets its share of the connections.
   void assign(Instant now, std::span<Pull* const> running) const;
 
  private:
   bool may_be_shared_ = false;
+  std::optional<int> configured_;
   std::optional<int> count_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "account.hpp"
 #include "bets.hpp"
+#include "disk_plan.hpp"
 #include "load.hpp"
 #include "permit_plan.hpp"
 #include "stalls.hpp"
@@ -16,15 +17,18 @@ namespace {
 
 class Walk {
  public:
-  Walk(const Estimates& estimates, const Table& table, Instant admissions_resume_at)
+  Walk(const Estimates& estimates, const Table& table, std::span<const Ranked> order,
+       Instant admissions_resume_at)
       : estimates_{estimates},
         context_{estimates.context()},
         table_{table},
         bets_{estimates, table},
         load_{estimates, table},
+        disk_{estimates, table, order},
+        order_{order},
         admissions_resume_at_{admissions_resume_at} {}
 
-  Plan run(std::span<const Ranked> order);
+  Plan run();
 
  private:
   std::variant<Action, Wait> admit(const Ranked& entry);
@@ -32,7 +36,10 @@ class Walk {
   [[nodiscard]] bool minds_link(const Pull& pull) const;
   [[nodiscard]] bool crowds_other_tenant(const Ranked& entry) const;
   [[nodiscard]] bool waits_for_link(const Ranked& entry) const;
+  [[nodiscard]] std::optional<Wait> wait_for_same_image(const Pull& pull) const;
+  [[nodiscard]] bool exceeds_cap(const Pull& pull) const;
   [[nodiscard]] WaitReason slot_shortage(const Pull& pull) const;
+  [[nodiscard]] Pull* least_staged(WaitReason shortage, const Pull& for_whom) const;
   [[nodiscard]] std::optional<Action> displace(const Pull& pull, WaitReason shortage) const;
   [[nodiscard]] std::optional<Action> preempt(const Ranked& entry, WaitReason shortage) const;
   [[nodiscard]] std::optional<Action> pause_for_link(const Ranked& entry) const;
@@ -42,6 +49,8 @@ class Walk {
   const Table& table_;
   Bets bets_;
   Load load_;
+  DiskPlan disk_;
+  std::span<const Ranked> order_;
   Instant admissions_resume_at_;
   std::vector<Ranked> ahead_;   // Healthy pulls with bytes to fetch, running or not.
   std::vector<Ranked> behind_;  // The running pulls further down, the last ranked first.
@@ -49,12 +58,17 @@ class Walk {
   bool cores_taken_ = false;
 };
 
-Plan Walk::run(std::span<const Ranked> order) {
-  std::copy_if(order.rbegin(), order.rend(), std::back_inserter(behind_),
+bool is_held_by(const Plan& plan, const Pull& pull, WaitReason reason) {
+  return !pull.running() && plan.waits.back().second.reason == reason;
+}
+
+Plan Walk::run() {
+  std::copy_if(order_.rbegin(), order_.rend(), std::back_inserter(behind_),
                [](const Ranked& entry) { return entry.pull->running(); });
   Plan plan;
-  for (const Ranked& entry : order) {
+  for (const Ranked& entry : order_) {
     Pull& pull = *entry.pull;
+    if (!plan.action) plan.action = disk_.review(pull);
     if (pull.running()) {
       behind_.pop_back();
       if (!plan.action) plan.action = review(entry);
@@ -64,6 +78,11 @@ Plan Walk::run(std::span<const Ranked> order) {
     } else {
       plan.waits.emplace_back(&pull, Wait{WaitReason::pulls_ahead});
       if (!plan.action) plan.action = std::get<Action>(step);
+    }
+    // Nothing that the others give up would let it run.
+    if (is_held_by(plan, pull, WaitReason::disk_space) ||
+        is_held_by(plan, pull, WaitReason::bandwidth_cap)) {
+      continue;
     }
     if (!pull.stalled() && pull.download().remaining() > 0)
       least_used_ = std::min(least_used_, entry.flow->used);
@@ -105,6 +124,31 @@ bool Walk::waits_for_link(const Ranked& entry) const {
   return !overdue && !is_owed_attempt(estimates_, pull) && !load_.link_has_room(pull);
 }
 
+// Without progress data a stuck pull cannot be stopped, so one image must not take every place.
+std::optional<Wait> Walk::wait_for_same_image(const Pull& pull) const {
+  const Instant until = pull.placed_at + context_.tuning.blind_patience;
+  const auto limit = context_.policy.max_parallel;
+  const bool is_last_place =
+      limit && std::ssize(table_.running()) + 1 >= *limit + context_.policy.max_slow;
+  const auto is_slow_at_it = [&](const Pull* other) {
+    return other->image == pull.image && !other->observed() && other->verdict.slow;
+  };
+  if (!is_last_place || context_.now >= until ||
+      std::ranges::none_of(table_.running(), is_slow_at_it)) {
+    return std::nullopt;
+  }
+  return Wait{WaitReason::shared_layer, until};
+}
+
+bool Walk::exceeds_cap(const Pull& pull) const {
+  const auto rate = static_cast<double>(context_.policy.background_rate);
+  if (rate == 0 || pull.priority() != Priority::background || !pull.uses_link()) return false;
+  const Duration burst = std::max(
+      context_.tuning.cap_burst,
+      scaled(time_for(pull.download().partial_bytes(), rate), context_.tuning.cap_burst_share));
+  return table_.background_cap().ready_at() - context_.now > burst && bets_.may_hold(pull);
+}
+
 WaitReason Walk::slot_shortage(const Pull& pull) const {
   const auto full = [](int used, std::optional<int> limit) { return limit && used >= *limit; };
   if (full(pull.registry->slots, pull.registry->max_parallel)) return WaitReason::registry_limit;
@@ -126,6 +170,12 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
   if (pull.attempts.count == 0 && !pull.rechecks_tag && context_.now < admissions_resume_at_) {
     return Wait{WaitReason::admissions_paused, admissions_resume_at_};
   }
+  if (const auto wait = disk_.wait(pull)) return *wait;
+  if (const Instant at = table_.background_cap().ready_at();
+      at > context_.now && pull.priority() == Priority::background && !needs_no_bytes(pull)) {
+    return Wait{WaitReason::bandwidth_cap, at};
+  }
+  if (const auto wait = wait_for_same_image(pull)) return *wait;
   if (waits_for_link(entry)) return Wait{WaitReason::pulls_ahead};
   // Once one pull waits for the cores, so do the longer ones behind it.
   cores_taken_ |= load_.wait_for_cores(pull) > Duration{};
@@ -149,6 +199,27 @@ bool frees_slot_for(const Pull& holder, const Pull& pull, WaitReason shortage) {
          (shortage != WaitReason::registry_limit || holder.registry == pull.registry);
 }
 
+// Where a stop loses every byte, only the pull with the fewest may be stopped, even if it has yet
+// to prove stuck. So an outage of the network costs at most one pull its bytes.
+Pull* Walk::least_staged(WaitReason shortage, const Pull& for_whom) const {
+  const auto loss = [](const Pull* pull) {
+    const Staged& staged = pull->download().staging()->seen();
+    return std::tuple{staged.single_use_login, staged.bytes, pull->placed_at};
+  };
+  Pull* least = nullptr;
+  for (Pull* other : table_.running()) {
+    const bool in_doubt = other->verdict.health != Health::healthy ||
+                          (other->verdict.phase == Phase::resolving &&
+                           other->verdict.blocked_by == BlockedBy::nothing);
+    if (other->download().staging() && other->observed() && in_doubt &&
+        (other->place == Place::overflow || frees_slot_for(*other, for_whom, shortage)) &&
+        (least == nullptr || loss(other) < loss(least))) {
+      least = other;
+    }
+  }
+  return least;
+}
+
 // Applies when a slow pull keeps its slot only because every place without one is taken.
 std::optional<Action> Walk::displace(const Pull& pull, WaitReason shortage) const {
   const auto holds_slot = [&](const Pull* holder) {
@@ -156,6 +227,10 @@ std::optional<Action> Walk::displace(const Pull& pull, WaitReason shortage) cons
   };
   if (pull.ranks_last() && context_.runtime.traits.shows_progress) return std::nullopt;
   if (std::ranges::none_of(table_.running(), holds_slot)) return std::nullopt;
+  if (Pull* cheapest = least_staged(shortage, pull)) {
+    if (!bets_.may_displace(*cheapest)) return std::nullopt;
+    return Stop{cheapest, PauseReason::displaced, true};
+  }
   std::vector<Pull*> slow;
   std::map<Tenant, int> places;
   for (Pull* other : table_.running()) {
@@ -214,6 +289,7 @@ std::optional<Action> Walk::pause_for_link(const Ranked& entry) const {
 
 std::optional<Action> Walk::review(const Ranked& entry) const {
   Pull& pull = *entry.pull;
+  if (exceeds_cap(pull)) return Stop{&pull, PauseReason::bandwidth_cap};
   const bool takes_bandwidth = pull.uses_link() && pull.download().streams() > 0;
   if (context_.tuning.rules.pause_for_link && takes_bandwidth &&
       (minds_link(pull) || crowds_other_tenant(entry)) && !load_.link_has_room(pull) &&
@@ -244,7 +320,7 @@ std::optional<Action> Walk::review(const Ranked& entry) const {
 
 Plan plan(const Estimates& estimates, const Table& table, std::span<const Ranked> order,
           Instant admissions_resume_at) {
-  return Walk{estimates, table, admissions_resume_at}.run(order);
+  return Walk{estimates, table, order, admissions_resume_at}.run();
 }
 
 }  // namespace pulld::scheduler

@@ -36,6 +36,7 @@ struct Measured {
   bool awaits_permit = false;
   bool met_lock = false;  // At some time it has had a layer_holder.
   PullId layer_holder{};  // The running pull whose lock on a layer keeps this one idle.
+  std::optional<Instant> short_of_space_since;  // Its least need is more than the disk has free.
 };
 
 enum class Phase { resolving, downloading, unpacking };
@@ -88,6 +89,7 @@ struct Attempts {
   Bytes downloaded_at_reconnect = 0;
   int displacements = 0;    // Each doubles the rest that follows.
   int fruitless_stops = 0;  // Reconnects and displacements since its last step.
+  Bytes staged_at_stop = 0;
   bool flushed_at_timeout = false;
   Failures failures;
 };
@@ -144,6 +146,7 @@ struct Pull {
 
   [[nodiscard]] bool running() const { return place == Place::slot || place == Place::overflow; }
   [[nodiscard]] bool stalled() const { return verdict.health == Health::stalled; }
+  [[nodiscard]] bool runs_alone() const { return attempts.failures.tries_alone > 0; }
   [[nodiscard]] bool observed() const { return verdict.health != Health::unobserved; }
   [[nodiscard]] const Download& download() const { return measured.download; }
   [[nodiscard]] Priority priority() const { return shown.tenant.priority; }
@@ -153,6 +156,12 @@ struct Pull {
   [[nodiscard]] bool awaits_first_byte() const {
     return measured.flushed_nothing && !download().attempt_stepped() &&
            download().partial_bytes() == 0;
+  }
+  // CRI-O locks its store while it unpacks, and other pulls then cannot begin or end a layer.
+  [[nodiscard]] bool awaits_store() const {
+    const auto& staging = download().staging();
+    return staging && staging->seen().store_busy && staging->seen().streams == 0 &&
+           !staging->seen().unpacking;
   }
   // The one answer to "does it use the link?".
   [[nodiscard]] bool uses_link() const {

@@ -34,15 +34,16 @@ void explain_running(const Context& context, const Pull& pull, PullStatus& statu
 
 PullStatus describe(const Context& context, const Pull& pull) {
   const Download& download = pull.download();
-  PullStatus status{.pull = pull.id,
-                    .image = pull.image,
-                    .registry = pull.registry->host,
-                    .priority = pull.priority(),
-                    .state = state_of(pull),
-                    .without_slot = pull.place == Place::overflow,
-                    .attempts = pull.attempts.count,
-                    .age = context.now - pull.arrived_at,
-                    .done = std::max<Bytes>(0, download.total() - download.remaining())};
+  PullStatus status{
+      .pull = pull.id,
+      .image = pull.image,
+      .registry = pull.registry->host,
+      .priority = pull.priority(),
+      .state = state_of(pull),
+      .without_slot = pull.place == Place::overflow,
+      .attempts = pull.attempts.count,
+      .age = context.now - pull.arrived_at,
+      .done = std::max(download.staged_bytes(), download.total() - download.remaining())};
   for (const auto& [sequence, caller] : pull.callers) {
     status.waiters.push_back({caller->id, caller->tenant.pod_namespace, caller->pod_name});
   }

@@ -144,6 +144,12 @@ bool RetryBudget::fault_lasts(Instant now, const Names& names) const {
 Decision after_failure(const Context& context, const FailedAttempt& attempt, double jitter,
                        Failures& failures, RetryBudget& budget) {
   const Tuning& tuning = context.tuning;
+  if (attempt.is_last_try) return refusal(attempt).value_or(GiveUp{});
+  if (attempt.outcome == Outcome::disk_full && attempt.shared_disk &&
+      failures.tries_alone < tuning.most_tries_alone) {
+    ++failures.tries_alone;
+    return Retry{.cause = RetryCause::disk_full, .at = context.now};
+  }
   if (attempt.outcome == Outcome::runtime_away) {
     failures.interrupted();
     if (attempt.gained > 0) failures.runtime_losses = 0;

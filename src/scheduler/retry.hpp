@@ -46,6 +46,7 @@ struct Failures {
   int fresh_attempts = 0;                // Likewise.
   bool had_second_chance = false;
   int runtime_losses = 0;
+  int tries_alone = 0;  // After it has run out of disk beside other pulls.
 
   void interrupted() {
     fresh_failure.reset();
@@ -59,6 +60,8 @@ struct FailedAttempt {
   bool resolved_before = false;   // An earlier attempt did.
   bool resumed = false;           // It asked for the rest of a partial layer.
   bool may_have_resumed = false;  // So its failure proves nothing about a fresh attempt.
+  bool is_last_try = false;       // See AttemptResult.
+  bool shared_disk = false;       // With pulls of unknown size, which give it back when they end.
   Bytes image_size = 0;
   Bytes gained = 0;
   Bytes wasted = 0;         // What a registry that ignores Range may have sent again.

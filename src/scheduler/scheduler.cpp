@@ -42,6 +42,7 @@ struct Scheduler::Stages {
   Instant inspected_at{};
   Instant busy_since{};  // Some pull has run ever since.
   bool was_idle = true;
+  bool awaits_space = false;  // Some pull does, which only another look at the disk can end.
   std::optional<Instant> wakeup;
 };
 
@@ -67,8 +68,10 @@ std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
   const Plan next =
       plan(estimates, table, table.queue().rank(std::move(candidates)), admissions_resume_at);
   if (next.action) return next.action;
+  awaits_space = false;
   for (const auto& [pull, wait] : next.waits) {
     wake_at(wait.until);
+    awaits_space |= wait.reason == WaitReason::disk_space;
     if (wait.reason == WaitReason::node_token || wait.reason == WaitReason::registry_token) {
       table.note_token_wait(*pull);
     }
@@ -93,7 +96,7 @@ void Scheduler::Stages::apply(const Action& action) {
 
 void Scheduler::Stages::request_inspection() {
   const auto& running = table.running();
-  if (inspecting_since || (running.empty() && !table.awaits_flush())) return;
+  if (inspecting_since || (running.empty() && !table.awaits_flush() && !awaits_space)) return;
   const Tuning& tuning = context.tuning;
   const bool shows_progress = context.runtime.traits.shows_progress;
   const Instant last = std::max(inspected_at, busy_since);
@@ -101,15 +104,19 @@ void Scheduler::Stages::request_inspection() {
                                tuning.inspect_per_pull * std::ssize(running));
   if (context.now >= last + interval && !table.awaits_flush()) {
     const auto silent = [](const Pull* pull) { return pull->stalled() && pull->verdict.slow; };
+    const auto unpacks = [](const Pull* pull) { return pull->verdict.phase == Phase::unpacking; };
     if (std::ranges::all_of(running, silent)) {
       interval = std::max(interval, tuning.inspect_quiet);
-    } else if (table.pulls().size() == 1 && context.now - busy_since > tuning.settled_after) {
+    } else if ((table.pulls().size() == 1 && context.now - busy_since > tuning.settled_after) ||
+               (table.pulls().size() == running.size() && std::ranges::all_of(running, unpacks))) {
       interval = std::max(interval, tuning.inspect_alone);
     }
   }
   if (context.now < last + interval) return wake_at(last + interval);
 
-  Inspect inspect{table.flushed()};
+  Inspect inspect{table.flushed(), std::ranges::any_of(running, [](const Pull* pull) {
+                    return pull->measured.short_of_space_since.has_value();
+                  })};
   inspect.pulls.insert(inspect.pulls.begin(), running.size(), {});
   std::ranges::transform(running, inspect.pulls.begin(), &Pull::id);
   if (!shows_progress) inspect.pulls.clear();
@@ -140,7 +147,7 @@ Effects Scheduler::Stages::settle(bool inspected) {
   wake_at(table.next_release());
   table.check_presence();
   request_inspection();
-  was_idle = table.running().empty() && !table.awaits_flush();
+  was_idle = table.running().empty() && !table.awaits_flush() && !awaits_space;
   return table.take_effects();
 }
 
@@ -193,7 +200,8 @@ Effects Scheduler::complete(Instant now, PullId pull, const AttemptResult& resul
   return stages.settle();
 }
 
-Effects Scheduler::observe(Instant now, const std::vector<Progress>& pulls, double io_pressure) {
+Effects Scheduler::observe(Instant now, const std::vector<Progress>& pulls, double io_pressure,
+                           const DiskSpace& disk) {
   Stages& stages = at(now);
   const Instant answered = stages.context.now;
   const Instant last = std::max(std::exchange(stages.inspected_at, answered), stages.busy_since);
@@ -205,6 +213,7 @@ Effects Scheduler::observe(Instant now, const std::vector<Progress>& pulls, doub
   stages.table.inspected(asked, stages.context.runtime.hung ? Duration{} : answered - last);
   stages.observer.set_io_pressure(io_pressure);
   auto round = stages.observer.observe({asked, answered}, reports, stages.table.running());
+  stages.observer.observe_disk(disk, stages.table.running());
   if (!stages.context.runtime.traits.shows_progress) {
     for (Pull* pull : stages.table.running()) round.push_back({.pull = pull, .visible = false});
   }

@@ -36,10 +36,28 @@ Duration patience(const Estimates& estimates, const Pull& pull) {
   return patience + estimates.resume_time(pull);
 }
 
+// A new connection starts from zero here, so it has to wait as long as the bytes so far took.
+bool has_dead_connection(const Context& context, const Pull& pull, const Staging& staging) {
+  const Tuning& tuning = context.tuning;
+  if (staging.seen().streams == 0) return false;
+  Duration patience =
+      std::max(staging.seen().single_use_login ? tuning.risky_reconnect : tuning.silence,
+               staging.receiving_for());
+  // The timeout would lose the bytes too.
+  if (context.policy.progress_timeout > Duration{}) {
+    patience = std::min(patience, context.policy.progress_timeout / 2);
+  }
+  return pull.download().silence() >=
+         doubled(patience, tuning.fruitless_doublings * pull.attempts.fruitless_stops);
+}
+
 bool needs_reconnect(const Estimates& estimates, const Table& table, const Pull& pull) {
   const Context& context = estimates.context();
   const Duration silence = pull.download().silence();
   if (!context.tuning.rules.reconnect || silence < context.tuning.silence) return false;
+  if (const auto& staging = pull.download().staging()) {
+    return has_dead_connection(context, pull, *staging);
+  }
   // Pulls that restart together ask for permits in an order that cannot be seen.
   if (estimates.node().permits.count() &&
       context.now < table.last_reconnect() + context.tuning.reconnect_gap) {
@@ -75,6 +93,36 @@ std::optional<Action> take_over_layer(const Estimates& estimates, const Table& t
   if (!pays || holder.image == pull.image || holder.verdict.phase == Phase::unpacking)
     return std::nullopt;
   return Stop{*found, PauseReason::layer, true};
+}
+
+// A layer holds its permit to unpack while it waits for its bytes. Stalled pulls can so hold them
+// all, and then no other pull begins or unpacks a layer.
+std::optional<Action> free_unpack_permits(const Estimates& estimates, const Table& table) {
+  const Context& context = estimates.context();
+  if (context.runtime.traits.unpack_permits == 0) return std::nullopt;
+  long held = 0;
+  Pull* holder = nullptr;
+  bool one_waits = false;
+  for (Pull* pull : table.running()) {
+    const Download& download = pull->download();
+    if (!pull->stalled() || download.open_layers() == 0) {
+      one_waits |= download.sized() && !pull->ranks_last() && download.streams() == 0 &&
+                   pull->measured.layer_holder == PullId{} &&
+                   download.silence() >= context.tuning.lag_grace;
+      continue;
+    }
+    held += download.open_layers();
+    const bool has_had_its_try =
+        download.silence() >= estimates.setup(*pull) + context.tuning.trial;
+    if (has_had_its_try && !pull->callers.empty() &&
+        (holder == nullptr || download.partial_bytes() < holder->download().partial_bytes())) {
+      holder = pull;
+    }
+  }
+  if (!one_waits || holder == nullptr || held < context.runtime.traits.unpack_permits) {
+    return std::nullopt;
+  }
+  return Stop{holder, PauseReason::permits, true};
 }
 
 // With many layers on a slow link, the first step can be minutes away. To stop one pull writes out
@@ -124,7 +172,7 @@ std::optional<Action> serve_late_callers(const Estimates& estimates, const Table
   if (pull.observed() ? setup < context.tuning.silence : !pull.verdict.slow) return std::nullopt;
   if (pull.callers.begin()->first > covered) {
     // Its own callers have left, so it is of use only for what it has fetched.
-    const bool has_nothing = pull.observed() && !download.sized();
+    const bool has_nothing = pull.observed() && !download.sized() && download.staged_bytes() == 0;
     return has_nothing ? std::optional<Action>{End{&pull, PullResult::abandoned}} : std::nullopt;
   }
   const auto limit = context.policy.max_parallel;
@@ -148,6 +196,7 @@ StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
   for (const Pull* pull : table.running()) {
     if (const auto action = take_over_layer(estimates, table, *pull)) return {action};
   }
+  if (const auto action = free_unpack_permits(estimates, table)) return {action};
   StallPlan plan;
   for (Pull* pull : table.running()) {
     const Download& download = pull->download();

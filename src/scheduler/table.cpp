@@ -18,7 +18,9 @@ Table::Table(const Estimates& estimates)
     : estimates_{estimates},
       context_{estimates.context()},
       queue_{estimates},
-      bucket_{context_.policy.rate} {}
+      bucket_{context_.policy.rate} {
+  background_cap_.reconfigure(context_);
+}
 
 Pull* Table::find(PullId id) {
   const auto found = pulls_.find(id);
@@ -91,6 +93,7 @@ void Table::place(Pull& pull, Place place) {
   }
   if (was_running != pull.running()) {
     if (was_running) {
+      if (running_.size() > 1) last_overlap_ = now;
       std::erase(running_, &pull);
       if (pull.download().streams() > 0 && pull.verdict.health == Health::healthy) {
         pull.registry->path.meter.interrupt(now);
@@ -138,6 +141,7 @@ void Table::release_due() {
 
 void Table::reconfigure() {
   bucket_.reconfigure(context_.now, context_.policy.rate);
+  background_cap_.reconfigure(context_);
   registries_.reconfigure(context_);
   for (auto& [id, pull] : pulls_) queue_.update(pull);
 }
@@ -164,7 +168,13 @@ void Table::apply(const Start& start) {
       std::exchange(attempts.next_from_zero, false) ||
       (path.resuming == Resuming::fails && attempts.count > 1 && !attempts.flushed_at_timeout);
   if (from_zero) pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
-  pull.measured.download.start(now, pull.registry->path.setup_time(context_.tuning) / 4, from_zero);
+  // A registry that ignores Range sends each layer over one connection.
+  pull.measured.download.start(
+      now, path.setup_time(context_.tuning) / 4, from_zero,
+      path.resuming == Resuming::fails ? 0 : context_.runtime.traits.part_bytes);
+  const RuntimeTraits& traits = context_.runtime.traits;
+  if (traits.shows_progress && !traits.can_resume) pull.measured.download.expect_staging();
+  pull.measured.short_of_space_since.reset();
   place(pull, start.place);
   queue_.charge(pull, 0, 1);
   presence_.remove(pull.id);
@@ -181,6 +191,7 @@ void Table::cancel_attempt(Pull& pull) {
 void Table::pause(Pull& pull, PauseReason reason) {
   charge_stop(estimates_, pull);
   pull.attempts.failures.interrupted();
+  pull.attempts.staged_at_stop = pull.download().staged_bytes();
   cancel_attempt(pull);
   emit(pull, event::Paused{reason});
 }
@@ -198,6 +209,7 @@ void Table::apply(const Stop& stop) {
       std::min(doubled(tuning.first_rest, pull.attempts.displacements++),
                may_lose_more ? tuning.longest_rest : doubled(tuning.risky_reconnect, 2));
   ++pull.attempts.fruitless_stops;
+  if (!context_.runtime.traits.can_resume) queue_.note_stall();
   pull.verdict = judge_displaced(pull, stop.reason, rest);
   pull.not_before = context_.now + rest;
   place(pull, Place::rest);
@@ -226,7 +238,7 @@ void Table::apply(const Move& move) {
   place(*move.pull, move.place);
   if (move.place != Place::overflow) return;
   const Pull& pull = *move.pull;
-  if (pull.observed() && pull.verdict.slow && !pull.download().ever_stepped()) queue_.note_stall();
+  if (pull.verdict.slow && !pull.download().ever_stepped()) queue_.note_stall();
   emit(pull, event::GaveUpSlot{});
 }
 
@@ -244,6 +256,7 @@ void Table::record(const Observation& seen) {
                                tuning.most_spare_requests);
   }
   if (seen.downloaded > 0) emit(pull, event::Downloaded{seen.downloaded});
+  if (pull.priority() == Priority::background) background_cap_.charge(context_, seen.downloaded);
   if (seen.resume_failed) emit(pull, event::RangeIgnored{});
   if (seen.first_step) {
     registry_recovered(pull);
@@ -251,7 +264,11 @@ void Table::record(const Observation& seen) {
   }
 
   Attempts& attempts = pull.attempts;
-  if (seen.first_step && seen.news.progressed) attempts.fruitless_stops = 0;
+  // A staged attempt begins from zero, so its first bytes show nothing new.
+  const bool got_further = download.staging()
+                               ? download.staged_bytes() > attempts.staged_at_stop + step_bytes
+                               : seen.first_step && seen.news.progressed;
+  if (got_further) attempts.fruitless_stops = 0;
   if (seen.news.progressed) attempts.flushed_at_timeout = false;
   if (download.refetches()) attempts.downloaded_at_reconnect = pull.measured.downloaded;
   if (pull.measured.downloaded - attempts.downloaded_at_reconnect >= tuning.reconnect_forgiven) {

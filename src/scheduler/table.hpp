@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actions.hpp"
+#include "bandwidth_cap.hpp"
 #include "estimates.hpp"
 #include "fair_queue.hpp"
 #include "observer.hpp"
@@ -30,6 +31,11 @@ class Table {
   [[nodiscard]] const std::vector<Pull*>& running() const { return running_; }
   [[nodiscard]] const FairQueue& queue() const { return queue_; }
   [[nodiscard]] const TokenBucket& bucket() const { return bucket_; }
+  [[nodiscard]] const BandwidthCap& background_cap() const { return background_cap_; }
+  // Whether another pull has run at some time during this one's attempt.
+  [[nodiscard]] bool had_company(const Pull& pull) const {
+    return running_.size() > 1 || last_overlap_ > pull.placed_at;
+  }
   [[nodiscard]] int slots() const { return slots_; }
   [[nodiscard]] int overflow() const { return static_cast<int>(running_.size()) - slots_; }
   // Whether one more restart keeps the node's requests within their bound.
@@ -47,6 +53,7 @@ class Table {
   void back_off(Pull& pull, Instant until, Instant earliest);
   // Call after a change to the pull's callers.
   void refresh(Pull& pull) { queue_.update(pull); }
+  void note_stall() { queue_.note_stall(); }
   void note_token_wait(Pull& pull) const {
     pull.token_wanted_at = pull.token_wanted_at.value_or(context_.now);
   }
@@ -94,6 +101,8 @@ class Table {
   std::map<PullId, Instant> flushing_;
   PresenceChecks presence_;
   TokenBucket bucket_;
+  BandwidthCap background_cap_;
+  Instant last_overlap_{};  // The last time at which two pulls ran.
   double spare_requests_ = 0;
   Instant last_stop_{};
   Instant last_reconnect_{};

@@ -60,6 +60,12 @@ void fill(api::Daemon& out, const Engine& engine) {
   out.set_runtime_socket(shown(backend.socket));
   out.set_runtime_reachable(backend.answers());
   out.set_containerd_version(shown(backend.containerd_version));
+  if (backend.crio) out.set_crio_version(shown(backend.crio->version));
+  if (backend.no_progress) {
+    out.set_no_progress_cause(shown(backend.no_progress->cause));
+    out.set_no_progress_fix(shown(backend.no_progress->fix));
+  }
+  out.set_range_refused_by(shown(backend.range_refused_by));
   out.set_shows_progress(backend.state.traits.shows_progress);
   out.set_may_share_permits(backend.state.traits.may_share_permits);
   out.set_link_bytes_per_second(summary.link_bytes_per_second);
@@ -99,6 +105,7 @@ void fill(api::FinishedPull& out, const telemetry::PullRecord& record) {
   out.set_queued_seconds(to_seconds(record.outcome.queued));
   out.set_download_seconds(to_seconds(record.outcome.downloading));
   out.set_unpack_seconds(to_seconds(record.outcome.unpacking));
+  out.set_outage_fallback(record.outage_fallback);
   for (const auto& error : record.errors) fill(*out.add_errors(), error);
 }
 

@@ -9,10 +9,12 @@
 #include "kubelet.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/render.hpp"
+#include "pulld/runtime_config/crio.hpp"
 #include "pulld/setup/commands.hpp"
 #include "report.hpp"
 #include "runtime.hpp"
 #include "services.hpp"
+#include "tuning.hpp"
 #include "unit_file.hpp"
 
 namespace pulld::setup {
@@ -101,16 +103,35 @@ class Doctor {
           "runtime-unreachable", "pulld cannot reach the runtime at " + daemon.runtime_socket,
           "start or restart the runtime, or correct containerRuntimeEndpoint and restart pulld");
     } else if (!daemon.progress_available) {
-      const bool off = settings_.progress_source == config::ProgressSource::none;
-      warning("no-progress-data",
-              fmt::format("pulld gets no progress data from {}, so it cannot put short pulls first "
-                          "and a stuck one holds its slot for {}",
-                          daemon.runtime_socket,
-                          config::format_duration(settings_.scheduling.slow_threshold)),
-              off ? "set progressSource to Auto and restart pulld"
-                  : "only containerd's own socket gives it; with CRI-O or an image proxy, lower "
-                    "slowPullThreshold instead");
+      warn_of_no_progress(daemon);
     }
+    if (!daemon.range_refused_by.empty()) {
+      problem(
+          "range-refused",
+          fmt::format("a pull from {} failed as if Range requests were refused; containerd sends "
+                      "them for every blob, since concurrent_layer_fetch_buffer is set",
+                      daemon.range_refused_by),
+          "pullctl setup --no-fetch-in-parts --restart-runtime, or remove that setting if "
+          "--fetch-in-parts did not make it");
+    }
+  }
+
+  void warn_of_no_progress(const DaemonReport& daemon) {
+    std::string what = fmt::format(
+        "pulld gets no progress data from {}, so a stuck pull holds its slot for {}, and more than "
+        "{} of them can hold up other pulls for 15m",
+        daemon.runtime_socket, config::format_duration(settings_.scheduling.slow_threshold),
+        settings_.scheduling.max_slow);
+    std::string fix =
+        "an image proxy hides it; to leave room for more stuck pulls, raise "
+        "maxSlowPulls and lower slowPullThreshold";
+    if (settings_.progress_source == config::ProgressSource::none) {
+      fix = "set progressSource to Auto and restart pulld";
+    } else if (!daemon.no_progress_cause.empty()) {
+      what += ": " + daemon.no_progress_cause;
+      fix = daemon.no_progress_fix;
+    }
+    warning("no-progress-data", std::move(what), std::move(fix));
   }
 
   template <class Value>
@@ -176,13 +197,8 @@ class Doctor {
   void check_runtime(const Layout& layout) {
     const Runtime runtime = read_runtime(node_, layout, environment_);
     if (!runtime.unit.empty() && runtime.unit != layout.unit) check_restart(runtime.unit);
-    if (runtime.shared_downloads) {
-      warning("shared-download-limit",
-              fmt::format("containerd shares {} downloads among all pulls, so pulls that pulld "
-                          "starts wait for one another",
-                          *runtime.shared_downloads),
-              "pullctl setup --lift-download-limit --restart-runtime");
-    }
+    if (runtime.kind == Runtime::Kind::containerd) check_tuning(runtime);
+    if (runtime.kind == Runtime::Kind::crio) check_temporary_folder(runtime);
     const Duration patience = settings_.scheduling.progress_timeout;
     if (runtime.progress_timeout && *runtime.progress_timeout < patience) {
       warning("runtime-progress-timeout",
@@ -195,6 +211,49 @@ class Doctor {
                               : "containerd's image_pull_progress_timeout"));
     }
     check_mirrors(runtime);
+  }
+
+  void check_tuning(const Runtime& runtime) {
+    if (advise_downloads(runtime).setting) {
+      warning("shared-download-limit",
+              fmt::format("containerd shares {} downloads among all pulls, so pulls that pulld "
+                          "starts wait for one another",
+                          runtime.containerd.downloads),
+              "pullctl setup --tune-runtime --restart-runtime, or --lift-download-limit for this "
+              "alone");
+    }
+    if (const Advice unpacks = advise_unpacks(node_, runtime); unpacks.setting) {
+      warning("unpack-limit", "containerd's max_concurrent_unpacks is too low: " + unpacks.why,
+              "pullctl setup --tune-runtime --restart-runtime");
+    }
+    if (const auto inflater = missing_inflater(node_, runtime)) {
+      warning("slow-gzip",
+              "containerd finds no igzip or unpigz that it can use, so it unpacks more slowly",
+              fmt::format("install {}, which has {}, and restart containerd", inflater->package,
+                          inflater->program));
+    }
+    if (runtime.containerd.part_bytes > 0) {
+      report_.not_checked.emplace_back(
+          "whether every registry takes Range requests; pulls from one that refuses them fail, "
+          "since concurrent_layer_fetch_buffer is set (--fetch-in-parts)");
+    } else if (advise_parts(node_, runtime).setting) {
+      report_.not_checked.emplace_back(
+          "whether the registries cap each connection; if so, pullctl setup --fetch-in-parts gets "
+          "a large layer sooner");
+    }
+  }
+
+  // pulld itself can tell only once it has sent a pull.
+  void check_temporary_folder(const Runtime& runtime) {
+    const std::string folder = runtime_config::read_crio(node_).temporary_dir + '/';
+    if (!folder.starts_with("/var/tmp/") && !folder.starts_with("/tmp/")) return;
+    for (const std::string& unit : {std::string{"pulld.service"}, runtime.unit}) {
+      if (const auto service = read_service(node_, unit); service && service->has_private_tmp) {
+        warning("private-tmp",
+                fmt::format("{} has PrivateTmp, so pulld cannot see CRI-O's progress", unit),
+                fmt::format("run systemctl edit {0}, set PrivateTmp=no, and restart {0}", unit));
+      }
+    }
   }
 
   void check_mirrors(const Runtime& runtime) {

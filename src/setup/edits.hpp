@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pulld/setup/tree.hpp"
+#include "pulld/base/tree.hpp"
 
 // Text that setup writes. Every format it touches has # comments, and they mark what is setup's.
 namespace pulld::setup {

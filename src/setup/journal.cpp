@@ -204,7 +204,9 @@ void Journal::load(const std::string& text) {
   choices = {.flavour = stored.at("flavour"),
              .mode = stored.at("mode"),
              .metrics_address = decode_content(stored.at("metricsAddress")),
-             .lift_download_limit = stored.at("liftDownloadLimit")};
+             .lift_download_limit = stored.at("liftDownloadLimit"),
+             .tune_runtime = stored.value("tuneRuntime", false),
+             .fetch_in_parts = stored.value("fetchInParts", false)};
   for (const json& folder : stored.at("createdFolders")) created_folders_.insert(decode(folder));
   for (const json& file : stored.at("files")) {
     Entry& entry = entries_[node_.resolve(decode(file.at("path")))];
@@ -223,6 +225,8 @@ void Journal::save() {
               {"mode", choices.mode},
               {"metricsAddress", encode(choices.metrics_address)},
               {"liftDownloadLimit", choices.lift_download_limit},
+              {"tuneRuntime", choices.tune_runtime},
+              {"fetchInParts", choices.fetch_in_parts},
               {"createdFolders", json::array()},
               {"files", json::array()}};
   for (const auto& folder : created_folders_) stored["createdFolders"].push_back(encode(folder));

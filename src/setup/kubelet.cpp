@@ -1,12 +1,14 @@
 #include "kubelet.hpp"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <array>
 #include <cstdlib>
 #include <stdexcept>
 
+#include "pulld/config/quantity.hpp"
 #include "pulld/config/yaml.hpp"
 #include "unit_file.hpp"
 
@@ -31,10 +33,12 @@ constexpr std::array<Key, 6> keys{
      {"registryPullQPS", "--registry-qps"},
      {"registryBurst", "--registry-burst"}}};
 
-void merge_file(const Tree& node, const std::string& path, Texts& texts) {
+void merge_file(const Tree& node, const std::string& path, Texts& texts,
+                scheduler::DiskReserve& reserve) {
   const yaml::Parsed parsed = yaml::parse(node.read(path).value_or(""), path);
   if (!parsed.problems.empty()) throw std::runtime_error(config::describe(parsed.problems[0]));
   if (parsed.documents.empty()) return;
+  config::raise_to_kubelets(reserve, parsed.documents[0]);
   for (const Key& key : keys) {
     const yaml::Node* value = parsed.documents[0].find(key.name);
     if (value == nullptr) continue;
@@ -72,6 +76,21 @@ bool to_boolean(const std::string& key, const Text& text) {
   refuse(key, text, "true or false");
 }
 
+scheduler::DiskReserve reserve_by_flags(const std::vector<std::string>& arguments) {
+  scheduler::DiskReserve reserve;
+  config::raise_to_image_gc(reserve,
+                            flag_value(arguments, "--image-gc-high-threshold").value_or(""));
+  for (const char* flag : {"--eviction-hard", "--eviction-soft"}) {
+    for (const std::string& list : flag_values(arguments, flag)) {
+      for (const auto& item : absl::StrSplit(list, ',')) {
+        const std::pair<std::string, std::string> threshold = absl::StrSplit(item, '<');
+        config::raise_to_eviction(reserve, threshold.first, threshold.second);
+      }
+    }
+  }
+  return reserve;
+}
+
 void apply_defaults(Texts& texts) {
   const auto most = texts.find("maxParallelImagePulls");
   const bool parallel = most != texts.end() && to_integer(most->first, most->second) > 1;
@@ -91,15 +110,17 @@ KubeletSetting<Value> typed(const Texts& texts, const std::string& key, Convert 
 
 KubeletSettings read_kubelet(const Tree& node, const Layout& layout) {
   Texts texts;
+  scheduler::DiskReserve reserve = reserve_by_flags(layout.arguments);
   for (const auto& [key, value] : layout.defaults) {
     texts[key] = {.value = value, .source = layout.flavour + "'s default"};
   }
-  if (const auto file = flag_value(layout.arguments, "--config")) merge_file(node, *file, texts);
+  if (const auto file = flag_value(layout.arguments, "--config"))
+    merge_file(node, *file, texts, reserve);
   apply_defaults(texts);
   const std::string folder = flag_value(layout.arguments, "--config-dir").value_or("");
   if (!folder.empty()) {
     for (const std::string& path : node.walk(folder)) {
-      if (path.ends_with(".conf")) merge_file(node, path, texts);
+      if (path.ends_with(".conf")) merge_file(node, path, texts, reserve);
     }
   }
   apply_defaults(texts);
@@ -114,7 +135,8 @@ KubeletSettings read_kubelet(const Tree& node, const Layout& layout) {
           .serialize = typed<bool>(texts, "serializeImagePulls", to_boolean),
           .max_parallel = typed<std::optional<long>>(texts, "maxParallelImagePulls", to_integer),
           .qps = typed<long>(texts, "registryPullQPS", to_integer),
-          .burst = typed<long>(texts, "registryBurst", to_integer)};
+          .burst = typed<long>(texts, "registryBurst", to_integer),
+          .reserve = reserve};
 }
 
 std::string socket_of(const std::string& endpoint) {

@@ -22,6 +22,7 @@ struct KubeletSettings {
   KubeletSetting<std::optional<long>> max_parallel;
   KubeletSetting<long> qps;
   KubeletSetting<long> burst;
+  scheduler::DiskReserve reserve;  // The highest of its thresholds, wherever that is set.
 };
 
 // A config file that is missing counts as empty, as on a node that has yet to join. Throws

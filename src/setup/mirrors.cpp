@@ -6,9 +6,9 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "containerd_edits.hpp"
 #include "edits.hpp"
 #include "plan.hpp"
-#include "runtime.hpp"
 
 namespace pulld::setup {
 namespace {
@@ -95,8 +95,12 @@ void plan_containerd(Plan& plan, const Runtime& runtime, const config::Settings&
       runtime.hosts_dirs.empty() ? "/etc/containerd/certs.d" : runtime.hosts_dirs;
   const std::string folder = folders.substr(0, folders.find(':'));
   // The transfer service takes a list of folders for the name of one, and so finds nothing.
-  if (runtime.hosts_dirs.empty() || (runtime.uses_transfer_service && folder != folders)) {
-    set_containerd_key(plan, runtime, ContainerdKey::hosts_dirs, toml_quote(folder));
+  if (runtime.hosts_dirs.empty() ||
+      (runtime.containerd.uses_transfer_service() && folder != folders)) {
+    const runtime_config::ContainerdFiles files{plan.node, runtime.layout.config};
+    set_in_containerd(
+        plan, runtime,
+        {{"plugins", files.images_plugin(), "registry"}, "config_path", toml_quote(folder)});
   }
   for (const auto& [origin, mirror] : settings.registry_mirrors) {
     if (const auto other = others_hosts_file(plan.node, folders, origin)) {

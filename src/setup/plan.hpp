@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "pulld/base/tree.hpp"
 #include "pulld/config/settings.hpp"
 #include "pulld/setup/commands.hpp"
-#include "pulld/setup/tree.hpp"
 
 namespace pulld::setup {
 
@@ -21,6 +21,8 @@ struct Choices {
   Mode mode = Mode::keep;
   std::optional<std::string> metrics_address;
   bool lift_download_limit = false;
+  bool tune_runtime = false;
+  bool fetch_in_parts = false;
 };
 
 struct PlannedFile {
@@ -43,7 +45,7 @@ struct Runtime;
 // The steps, in order. Each throws std::runtime_error if the node cannot be set up.
 config::Settings plan_pulld_config(Plan& plan, const Layout& layout, const Choices& choices);
 void plan_mirrors(Plan& plan, const Runtime& runtime, const config::Settings& settings);
-void plan_download_limit(Plan& plan, const Runtime& runtime, bool lift);
+void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices);
 void plan_hand_over(Plan& plan, const Layout& layout, const std::string& socket);
 void plan_crictl(Plan& plan, const Layout& layout, const std::string& socket);
 

@@ -9,6 +9,7 @@
 #include "kubelet.hpp"
 #include "plan.hpp"
 #include "pulld/config/load.hpp"
+#include "pulld/config/quantity.hpp"
 #include "pulld/config/yaml.hpp"
 
 namespace pulld::setup {
@@ -129,6 +130,9 @@ config::Settings plan_pulld_config(Plan& plan, const Layout& layout, const Choic
       operators.contains("serializeImagePulls") || operators.contains("maxParallelImagePulls");
 
   Values values = rate_limit(kubelet);
+  if (kubelet.reserve != scheduler::DiskReserve{}) {
+    values["backgroundDiskReserve"] = config::format_reserve(kubelet.reserve);
+  }
   const std::string upstream = proxy.empty() ? socket_of(kubelet.runtime_endpoint.value) : proxy;
   if (!upstream.empty()) values["containerRuntimeEndpoint"] = yaml::quote("unix://" + upstream);
   // The kubelet's values only fill in what the operator has not told pulld.

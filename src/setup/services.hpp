@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "pulld/base/tree.hpp"
 #include "pulld/setup/commands.hpp"
-#include "pulld/setup/tree.hpp"
 
 namespace pulld::setup {
 

@@ -55,6 +55,8 @@ class Setup {
     if (options_.mode != Mode::keep) choices.mode = options_.mode;
     if (options_.metrics_address) choices.metrics_address = options_.metrics_address;
     choices.lift_download_limit = choices.lift_download_limit || options_.lift_download_limit;
+    choices.tune_runtime = options_.tune_runtime.value_or(choices.tune_runtime);
+    choices.fetch_in_parts = options_.fetch_in_parts.value_or(choices.fetch_in_parts);
 
     Plan plan{.node = journal_.stock()};
     const Layout layout = find_layout(plan.node, choices.flavour);
@@ -65,7 +67,7 @@ class Setup {
 
     const config::Settings settings = plan_pulld_config(plan, layout, choices);
     plan_mirrors(plan, runtime, settings);
-    plan_download_limit(plan, runtime, choices.lift_download_limit);
+    plan_tuning(plan, runtime, choices);
     plan_hand_over(plan, layout, settings.listen_socket);
     plan_crictl(plan, layout, settings.listen_socket);
     report_.notes = std::move(plan.notes);

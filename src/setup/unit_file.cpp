@@ -162,6 +162,9 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
         service.exec_start = value;
       } else if (key == "After") {
         for (std::string& other : split_words(value)) service.after.push_back(std::move(other));
+      } else if (key == "PrivateTmp") {
+        service.has_private_tmp =
+            value != "no" && value != "false" && value != "off" && value != "0";
       } else if (key == "EnvironmentFile" && value.empty()) {
         environment_files.clear();
       } else if (key == "EnvironmentFile") {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pulld/setup/tree.hpp"
+#include "pulld/base/tree.hpp"
 
 namespace pulld::setup {
 
@@ -16,6 +16,7 @@ struct Service {
   std::vector<std::string> command;  // As systemd would run it.
   std::vector<std::string> after;
   std::map<std::string, std::string> variables;
+  bool has_private_tmp = false;
 };
 
 std::optional<Service> read_service(const Tree& node, const std::string& unit);

@@ -75,6 +75,10 @@ class EventLogger {
                                {"unpacking", finished.unpacking}});
     if (finished.retrying > Duration{}) fields.emplace_back("retrying", finished.retrying);
     if (finished.next_try) fields.emplace_back("next_try", *finished.next_try);
+    if (finished.result == PullResult::no_space) {
+      fields.emplace_back("needed_bytes", finished.shortage.needed);
+      fields.emplace_back("room_bytes", finished.shortage.room);
+    }
     switch (finished.result) {
       case PullResult::success:
         return log::info("pull finished", fields);

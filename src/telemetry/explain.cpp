@@ -36,6 +36,10 @@ std::string explain(const scheduler::PullStatus& pull) {
       return "waiting for a containerd download permit";
     case WaitReason::no_bytes:
       return "no bytes for " + format_elapsed(pull.wait);
+    case WaitReason::disk_space:
+      return "waiting for disk space";
+    case WaitReason::bandwidth_cap:
+      return "held by the background bandwidth cap for " + format_elapsed(pull.wait);
   }
   return {};
 }

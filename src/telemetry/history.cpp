@@ -1,5 +1,6 @@
 #include "pulld/telemetry/history.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "pulld/base/limits.hpp"
@@ -34,6 +35,11 @@ void History::add_error(scheduler::PullId pull, int code, std::string_view text)
   auto& [latest, errors] = found->second;
   if (errors.size() == limits::history_errors_per_pull) errors.erase(errors.begin());
   errors.push_back({latest, code, abridge(text, limits::shown_text_bytes)});
+}
+
+void History::note_outage_fallback(scheduler::PullId pull) {
+  const auto found = std::ranges::find(finished_, pull, &PullRecord::pull);
+  if (found != finished_.end()) found->outage_fallback = true;
 }
 
 const AttemptError* History::last_error(scheduler::PullId pull) const {

@@ -129,7 +129,7 @@ Metrics::Metrics()
                                "1 while the container runtime answers.")
                             .Add({})},
       runtime_shows_progress{gauges(registry_, "pulld_runtime_shows_progress",
-                                    "1 if the runtime shows each pull's size and progress.")
+                                    "1 if the runtime shows each pull's progress.")
                                  .Add({})},
       leases{gauges(registry_, "pulld_leases", "containerd leases that pulld holds.").Add({})},
       idle_lease_bytes{gauges(registry_, "pulld_idle_lease_bytes",
@@ -149,6 +149,9 @@ Metrics::Metrics()
       refused_connections{each(counters(registry_, "pulld_connections_refused_total",
                                         "Connections turned away from the CRI socket."),
                                "reason", {"peer_not_allowed", "too_many"})},
+      outage_fallbacks{counters(registry_, "pulld_outage_fallbacks_total",
+                                "Callers that got the image on the node, as its registry was down.")
+                           .Add({})},
       merges_{counters(registry_, "pulld_merges_total", "Callers that joined an identical pull.")
                   .Add({})},
       steps_aside_{counters(registry_, "pulld_steps_aside_total",
@@ -205,7 +208,7 @@ Metrics::RegistrySeries& Metrics::series_of(const std::string& host) {
           counters(registry_, "pulld_throttled_total", "Attempts answered with 429.").Add(labels),
   };
   using enum scheduler::RetryCause;
-  for (const auto cause : {throttled, transient, runtime_away, cannot_resume, corrupt}) {
+  for (const auto cause : {throttled, transient, runtime_away, cannot_resume, corrupt, disk_full}) {
     series.retries[cause] =
         each(counters(registry_, "pulld_retries_total", "Failed attempts that were retried."),
              "cause", {std::string{name(cause)}}, labels)

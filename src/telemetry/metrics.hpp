@@ -44,6 +44,7 @@ class Metrics {
   Counters reloads;            // By whether it succeeded.
   Counters policy_violations;  // By whether it was only audited.
   Counters refused_connections;
+  Counter& outage_fallbacks;
 
  private:
   static constexpr std::size_t method_count = static_cast<std::size_t>(Method::other) + 1;

@@ -53,6 +53,16 @@ void Telemetry::policy_violated(const PolicyViolation& violation) {
                 {"reason", violation.reason}});
 }
 
+void Telemetry::outage_survived(const OutageFallback& fallback) {
+  metrics_->outage_fallbacks.Increment();
+  history_.note_outage_fallback(fallback.pull);
+  log::warning("registry is down, so the image on the node is used",
+               {{"pull", static_cast<std::uint64_t>(fallback.pull)},
+                {"image", fallback.image},
+                {"id", fallback.image_id},
+                {"pod", pod_label(fallback.pod_namespace, fallback.pod_name)}});
+}
+
 void Telemetry::call_finished(Method method, int code, Duration elapsed) noexcept {
   metrics_->count_call(method, code, elapsed);
 }

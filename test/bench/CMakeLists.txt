@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(pulld_bench STATIC ${sources})
-target_link_libraries(pulld_bench PUBLIC pulld_node PRIVATE pulld_warnings PkgConfig::GRPC)
+target_link_libraries(pulld_bench PUBLIC pulld_node PRIVATE pulld_warnings pulld_setup PkgConfig::GRPC)
 
 add_executable(bench main.cpp)
 target_link_libraries(bench PRIVATE pulld_bench pulld_warnings CLI11::CLI11)

@@ -31,7 +31,8 @@ int main(int argc, char** argv) try {
         ->delimiter(',')
         ->allow_extra_args(false);
   };
-  auto* workloads = add_list("--workloads", options.workloads)->check(name_of_one(all_workloads()));
+  auto* workloads = add_list("--workloads", options.workloads)
+                        ->check(name_of_one(all_workloads()) | name_of_one(large_workloads()));
   auto* settings = add_list("--settings", options.settings)->check(name_of_one(all_settings()));
   app.add_option("--runs", options.runs, "Race this often, and keep the median run")
       ->check(CLI::Range(1, 99));

@@ -46,8 +46,14 @@ void Page::set_races(const std::vector<Race>& races, const std::string& report) 
       major == "1" ? "performance.svg" : fmt::format("performance-containerd{}.svg", major);
   replace("race-" + major,
           fmt::format("![The first table below, as bars]({})\n\n{}", image, report));
-  replace("workloads", workload_table(all_workloads()));
+  std::vector<Workload> workloads = all_workloads();
+  for (Workload& large : large_workloads()) workloads.push_back(std::move(large));
+  replace("workloads", workload_table(workloads));
   test::write_file(folder_ / image, chart(races, platform_.describe()));
+}
+
+void Page::set_tuning(const std::string& report) const {
+  replace("tuning", report);
 }
 
 void Page::set_overhead(const std::string& report) const {

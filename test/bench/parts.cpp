@@ -8,6 +8,7 @@
 
 #include "bench/page.hpp"
 #include "bench/tables.hpp"
+#include "bench/tuning.hpp"
 #include "support/needs.hpp"
 #include "support/node/isolate.hpp"
 #include "support/process.hpp"
@@ -38,20 +39,47 @@ std::string kubelet_version() {
   return line.substr(start, line.find_first_not_of("0123456789.", start) - start);
 }
 
-void run_races(const Options& options, const Platform& platform, const std::optional<Page>& page) {
-  std::vector<Setting> settings = all_settings();
-  std::erase_if(settings, [&](const Setting& one) { return !chosen(options.settings, one.name); });
+std::vector<Race> race_all(const Options& options, const std::vector<Workload>& workloads,
+                           const std::vector<Setting>& settings) {
   std::vector<Race> races;
-  for (const Workload& workload : all_workloads()) {
+  for (const Workload& workload : workloads) {
     if (!chosen(options.workloads, workload.name)) continue;
     races.push_back(race(options.smoke ? shrunk(workload) : workload, settings, options.runs));
   }
+  return races;
+}
+
+std::string conditions(const Options& options, const Platform& platform) {
   const std::string runs =
       options.runs == 1 ? "one run each" : fmt::format("the median of {} runs", options.runs);
-  const std::string report = fmt::format("kubelet {}, {}; {}.\n\n{}", kubelet_version(),
-                                         platform.describe(), runs, race_tables(races));
+  const bool has_igzip = !platform.containerd.starts_with("1.") && test::find_tool("igzip");
+  const char* gzip = has_igzip ? "igzip" : test::find_tool("unpigz") ? "unpigz" : "its own gzip";
+  return fmt::format("kubelet {}, {}; unpacking with {}; {}.\n", kubelet_version(),
+                     platform.describe(), gzip, runs);
+}
+
+void run_races(const Options& options, const Platform& platform, const std::optional<Page>& page) {
+  std::vector<Setting> settings = all_settings();
+  std::erase_if(settings, [&](const Setting& one) { return !chosen(options.settings, one.name); });
+  const std::vector<Race> races = race_all(options, all_workloads(), settings);
+  if (races.empty()) return;
+  const std::string report = conditions(options, platform) + '\n' + race_tables(races);
   show(report);
   if (page) page->set_races(races, report);
+}
+
+void run_tuning(const Options& options, const Platform& platform, const std::optional<Page>& page) {
+  if (platform.containerd.starts_with("1.")) {
+    return show("containerd " + platform.containerd + " has nothing for setup to tune.\n");
+  }
+  std::string report = conditions(options, platform);
+  for (const std::vector<Race>& races :
+       {race_all(options, large_workloads(), settings_for_large_images(platform.containerd)),
+        race_all(options, tuned_races(), settings_for_tuned_races(platform.containerd))}) {
+    if (!races.empty()) report += '\n' + wait_table(races);
+  }
+  show(report);
+  if (page) page->set_tuning(report);
 }
 
 bool run_overhead(const Options& options, const Platform& platform,
@@ -78,9 +106,10 @@ void run_simulation(const Options& options, const std::optional<Page>& page) {
 bool run_parts(const Options& options) {
   const bool races = chosen(options.parts, "race");
   const bool overhead = chosen(options.parts, "overhead");
+  const bool tuning = chosen(options.parts, "tuning");
   Platform platform;
-  if (races) require({"kubelet", "runc", "busybox", "mkfs.ext4"});
-  if (races || overhead) {
+  if (races || tuning) require({"kubelet", "runc", "busybox", "mkfs.ext4"});
+  if (races || tuning || overhead) {
     require({"containerd"});
     if (!test::isolate()) throw std::runtime_error("needs root, to make private namespaces");
     platform = Platform::detect();
@@ -91,6 +120,7 @@ bool run_parts(const Options& options) {
   // First, before the races leave the machine with writes to flush and memory to reclaim.
   const bool met = !overhead || run_overhead(options, platform, page);
   if (races) run_races(options, platform, page);
+  if (tuning) run_tuning(options, platform, page);
   if (chosen(options.parts, "simulation")) run_simulation(options, page);
   return met;
 }

@@ -122,7 +122,8 @@ void await_containers(const Workload& workload, const Ends& ends, Node& node) {
 Outcome run(const Workload& workload, const Setting& setting, Registry& registry) {
   std::optional<Disk> disk;
   if (workload.on_disk) disk.emplace();
-  Node node{{.storage_parent = disk ? disk->path() : test::Path{}}};
+  Node node{{.storage_parent = disk ? disk->path() : test::Path{},
+             .containerd_toml = setting.containerd_toml}};
   node.trust(registry.host());
   if (setting.pulld) node.start_pulld(setting.config);
   node.start_kubelet(setting.pulld ? node.hand_over() : setting.config);

@@ -13,6 +13,7 @@ struct Setting {
   std::string name;
   std::string config;  // YAML lines, for pulld if it takes part and otherwise for the kubelet.
   bool pulld = false;
+  std::string containerd_toml;
 };
 
 std::vector<Setting> all_settings();

@@ -154,6 +154,15 @@ std::string race_tables(const std::vector<Race>& races) {
                      100 * noise, losses);
 }
 
+std::string wait_table(const std::vector<Race>& races) {
+  std::vector<Row> rows{heading("Mean wait (s)", races.front())};
+  for (const Race& race : races) {
+    rows.push_back(Comparison{race, "", &Outcome::mean_wait}.row(race.workload.name));
+  }
+  if (std::ranges::any_of(races, all_images_came)) rows.push_back(traffic_row(races));
+  return table(rows);
+}
+
 std::string workload_table(const std::vector<Workload>& workloads) {
   std::vector<Row> rows{{"Workload", "Pods", "Link", "Unfinished after"}};
   for (const Workload& workload : workloads) {

@@ -13,6 +13,9 @@ namespace pulld::bench {
 // the same settings.
 std::string race_tables(const std::vector<Race>& races);
 
+// Only the mean waits, and the bytes that they took.
+std::string wait_table(const std::vector<Race>& races);
+
 std::string workload_table(const std::vector<Workload>& workloads);
 
 std::string overhead_table(const std::vector<Figure>& figures);

@@ -119,6 +119,14 @@ Workload small_files() {
   return workload;
 }
 
+Workload one_image(std::string name, std::string about, const test::Link& link, Wave image) {
+  Workload workload{.name = std::move(name), .about = std::move(about), .link = link};
+  image.name = "app";
+  image.files_per_layer = 8;
+  add(workload, image);
+  return workload;
+}
+
 }  // namespace
 
 const test::ImageSpec& Workload::image_of(const Arrival& pod) const {
@@ -133,6 +141,24 @@ bool Workload::counts(const Arrival& pod) const {
 std::vector<Workload> all_workloads() {
   return {stuck_images(), dead_connection(), equal_large(), small_behind_large(),
           far_registry(), replicas(),        node_boot(),   small_files()};
+}
+
+std::vector<Workload> large_workloads() {
+  constexpr test::Link cloud{
+      .rate = 200 * megabyte, .connection_rate = 12 * megabyte, .latency = 40ms};
+  return {
+      one_image("one-layer", "one gzipped layer of 300 MB, at 12 MB/s a connection", cloud,
+                {.megabytes = {300}, .layers = 1}),
+      one_image("twelve-layers", "12 gzipped layers of 30 MB, at 12 MB/s a connection", cloud,
+                {.megabytes = {360}, .layers = 12}),
+      one_image("near-registry", "4 gzipped layers of 75 MB, 2 ms away",
+                {.rate = 400 * megabyte, .latency = 2ms}, {.megabytes = {300}, .layers = 4}),
+      one_image("thin-link", "6 gzipped layers of 30 MB", {.rate = 15 * megabyte, .latency = 40ms},
+                {.megabytes = {180}, .layers = 6}),
+      one_image("range-ignored", "2 gzipped layers of 90 MB, from a registry that ignores Range",
+                {.rate = 30 * megabyte, .latency = 40ms},
+                {.megabytes = {180}, .fault = Fault::ignores_range}),
+  };
 }
 
 Workload shrunk(Workload workload) {

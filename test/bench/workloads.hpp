@@ -30,6 +30,9 @@ struct Workload {
 
 std::vector<Workload> all_workloads();
 
+// One large image on an idle node, which only the runtime's own settings can hasten.
+std::vector<Workload> large_workloads();
+
 // The same pods with tiny images: enough to exercise the benchmark, and useless as a measurement.
 Workload shrunk(Workload workload);
 

@@ -62,6 +62,10 @@ TEST_CASE("the promises hold under random limits and faults") {
   check_family("trouble");
 }
 
+TEST_CASE("they hold on CRI-O too") {
+  check_family("trouble-crio");
+}
+
 TEST_CASE("promise 8: on unruly registries every image comes, at a bounded cost") {
   check_family(
       "unruly",

@@ -19,6 +19,12 @@ sockaddr_in loopback(int port) {
           .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
+sockaddr_un unix_address(const Path& socket) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socket.native().copy(address.sun_path, sizeof address.sun_path - 1);
+  return address;
+}
+
 Descriptor stream_socket(int family) {
   return Descriptor{checked(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
 }
@@ -48,6 +54,15 @@ Descriptor listen_tcp() {
   return listener;
 }
 
+Descriptor listen_unix(const Path& socket) {
+  Descriptor listener = stream_socket(AF_UNIX);
+  const sockaddr_un address = unix_address(socket);
+  checked(::bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+          "bind " + socket.string());
+  checked(::listen(listener.get(), SOMAXCONN), "listen");
+  return listener;
+}
+
 int port_of(const Descriptor& listener) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
@@ -65,9 +80,7 @@ Descriptor connect_tcp(int loopback_port) {
 }
 
 Descriptor connect_unix(const Path& socket) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  socket.native().copy(address.sun_path, sizeof address.sun_path - 1);
-  return connect_to(AF_UNIX, address);
+  return connect_to(AF_UNIX, unix_address(socket));
 }
 
 bool send_all(const Descriptor& connection, std::string_view bytes) {

@@ -12,6 +12,8 @@ namespace pulld::test {
 Descriptor listen_tcp();
 int port_of(const Descriptor& listener);
 
+Descriptor listen_unix(const Path& socket);
+
 // A loopback TCP port that nothing listened on a moment ago.
 int free_port();
 

@@ -32,9 +32,16 @@ struct Violation {
 std::optional<Violation> check_policy(const Settings& settings, std::string_view namespace_name,
                                       const std::optional<image::Reference>& reference);
 
+// The same for a short name whose registry is unknown. It breaks every rule that lists images.
+std::optional<Violation> check_unresolved(const Settings& settings, std::string_view namespace_name,
+                                          const image::Reference& reference);
+
 // The name under which the image's registry is limited and counted. All spellings of a registry
 // share one, unless registryLimits has a key for each.
 std::string registry_key(const Settings& settings, const image::Reference& reference);
+
+// Whether the copy on the node may answer for the image while its registry is down.
+bool has_outage_fallback(const Settings& settings, const image::Reference& reference);
 
 // An image is pinned if this holds for any of its repo_tags or repo_digests.
 bool is_pinned(const Settings& settings, std::string_view tag_or_digest);

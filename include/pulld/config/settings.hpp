@@ -80,6 +80,7 @@ struct Settings {
   LogLevel log_level = LogLevel::info;
   std::vector<std::string> pre_pull_images;  // As written; each is a valid reference.
   std::vector<image::Pattern> pinned_images;
+  std::vector<image::Pattern> outage_fallback_images;
   std::vector<PriorityRule> priority_rules;
   std::vector<PolicyRule> image_policy;
   std::map<std::string, RegistryMirror> registry_mirrors;  // By the origin's normalised host.

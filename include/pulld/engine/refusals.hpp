@@ -4,7 +4,7 @@
 
 #include "pulld/config/rules.hpp"
 #include "pulld/rpc/reply.hpp"
-#include "pulld/scheduler/events.hpp"
+#include "pulld/scheduler/effects.hpp"
 #include "pulld/scheduler/policy.hpp"
 
 // Every error that pulld gives in its own name. The kubelet shows the text of an UNKNOWN error
@@ -12,7 +12,7 @@
 namespace pulld::engine::refusals {
 
 // For any result but success and error, which are the runtime's to word.
-rpc::Reply of(scheduler::PullResult result, const scheduler::Policy& policy,
+rpc::Reply of(const scheduler::Answer& answer, const scheduler::Policy& policy,
               const std::string& runtime_socket);
 
 rpc::Reply runtime_away(const std::string& socket);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,5 +27,8 @@ struct Manifest {
 // Reads an OCI or Docker schema 2 image manifest. Empty for an index, an image config, anything
 // malformed, and anything past the limits on size, nesting and layers.
 std::optional<Manifest> parse_manifest(std::string_view json);
+
+// The digests of the manifests in an OCI index or a Docker manifest list. Empty for anything else.
+std::set<std::string> parse_index(std::string_view json);
 
 }  // namespace pulld::image

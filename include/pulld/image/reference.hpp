@@ -23,6 +23,9 @@ struct Reference {
 // Empty for anything outside the grammar of distribution/reference, a bare image id included.
 std::optional<Reference> parse_reference(std::string_view text);
 
+// Whether the name leaves its registry to the runtime, as "nginx" and "bitnami/redis" do.
+bool is_short_name(std::string_view text);
+
 // "host[:port]" as the runtime's mirrors and credentials name it: lower case, and docker.io for
 // index.docker.io. Empty if the text is no host.
 std::optional<std::string> normalise_registry(std::string_view host);

@@ -15,6 +15,12 @@ bool is_away(const rpc::Status& status);
 // supply count.
 scheduler::AttemptResult classify(const rpc::Status& status);
 
+// Whether the error says that this registry is down, and cannot be hiding a refusal, such as 429.
+bool means_outage(const rpc::Status& status, std::string_view registry);
+
+// Whether the error is one that a registry gives if it does not take a Range header.
+bool may_refuse_range(const rpc::Status& status);
+
 // Whether a containerd of this version, such as "v2.1.4", shares its download permits among pulls.
 bool may_share_permits(std::string_view version);
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-// The gRPC paths of CRI's ImageService.
+// The gRPC paths of CRI.
 namespace pulld::runtime::methods {
 
 inline constexpr std::string_view service = "/runtime.v1.ImageService/";
@@ -13,5 +13,8 @@ inline constexpr std::string_view list_images = "/runtime.v1.ImageService/ListIm
 inline constexpr std::string_view pull_image = "/runtime.v1.ImageService/PullImage";
 inline constexpr std::string_view remove_image = "/runtime.v1.ImageService/RemoveImage";
 inline constexpr std::string_view stream_images = "/runtime.v1.ImageService/StreamImages";
+
+inline constexpr std::string_view list_containers = "/runtime.v1.RuntimeService/ListContainers";
+inline constexpr std::string_view version = "/runtime.v1.RuntimeService/Version";
 
 }  // namespace pulld::runtime::methods

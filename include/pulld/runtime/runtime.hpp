@@ -2,9 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "pulld/image/reference.hpp"
 #include "pulld/rpc/reply.hpp"
 #include "pulld/scheduler/ids.hpp"
 #include "pulld/scheduler/inputs.hpp"
@@ -26,6 +29,22 @@ namespace pulld::runtime {
 
 class Upstream;
 
+// Why a runtime that can show progress does not, for the operator.
+struct Obstacle {
+  std::string cause;
+  std::string fix;
+
+  bool operator==(const Obstacle&) const = default;
+};
+
+struct Crio {
+  std::string version;
+  std::string temporary_dir;  // Empty if its configuration could not be read.
+  std::string auth_dir;
+
+  bool operator==(const Crio&) const = default;
+};
+
 // While the runtime is away, all but `state.reachable` describe the last one seen.
 struct Backend {
   scheduler::RuntimeState state;
@@ -33,6 +52,10 @@ struct Backend {
   bool is_containerd = false;      // It serves containerd's own API beside CRI.
   std::string containerd_version;  // Such as "v2.1.4".
   bool has_leases = false;
+  std::optional<Crio> crio;
+  std::optional<Obstacle> no_progress;
+  // It has refused a request for a part of a layer, since the runtime last started.
+  std::string range_refused_by;
   std::string image_filesystem;  // Its mount point; empty if unknown.
 
   // What operators are told.
@@ -44,15 +67,18 @@ struct Attempt {
   std::string image;                           // Normalised; empty if the name does not parse.
   std::shared_ptr<const std::string> request;  // A PullImageRequest, sent as it is.
   rpc::Headers trace;
+  std::string pod_namespace;
+  int registries = 1;  // That the runtime may try for the name.
 };
 
-// The container runtime: CRI, and containerd's leases and progress where it has them. It belongs
+// The container runtime: CRI, and a view of progress where it offers one. It belongs
 // to the Asio thread, calls back on it, and never calls back from within a call. The io_context
 // must not run once this is destroyed.
 class Runtime {
  public:
   using AttemptDone = std::function<void(rpc::Reply, const scheduler::AttemptResult&)>;
-  using Inspected = std::function<void(const std::vector<scheduler::Progress>&, double pressure)>;
+  using Inspected = std::function<void(const std::vector<scheduler::Progress>&, double pressure,
+                                       const scheduler::DiskSpace&)>;
 
   Runtime(boost::asio::io_context& io, rpc::Poller& poller, telemetry::Telemetry& telemetry,
           const config::Settings& settings, std::string pressure_file = "/proc/pressure/io");
@@ -64,6 +90,9 @@ class Runtime {
   void start(std::function<void()> backend_changed);
   [[nodiscard]] const Backend& backend() const;
   Upstream& upstream();
+  // The images that the runtime may take a valid name to mean, in the order that it tries them.
+  // It is empty if that cannot be told.
+  [[nodiscard]] std::vector<image::Reference> meanings_of(std::string_view name);
 
   // None of the following may come before the runtime was first reachable.
 
@@ -75,8 +104,9 @@ class Runtime {
   void release(scheduler::PullId pull, bool keep_bytes);
 
   // Each calls back exactly once.
-  void inspect(const std::vector<scheduler::PullId>& pulls, Inspected done);
-  void check_presence(const std::string& image, std::function<void(bool present)> done);
+  void inspect(const std::vector<scheduler::PullId>& pulls, bool wants_reclaimable, Inspected done);
+  // Gives the id of the image that a PullImageRequest names, if that is on the node.
+  void find_image(const std::string& request, std::function<void(std::optional<std::string>)> done);
 
  private:
   class Impl;

@@ -27,6 +27,7 @@ struct StopAttempt {
 // of the answer.
 struct Inspect {
   std::vector<PullId> pulls;
+  bool wants_reclaimable = false;  // See DiskSpace::reclaimable.
 };
 
 // Ask whether this caller's image is on the node, and answer with one Scheduler::report_presence.
@@ -41,6 +42,7 @@ struct Answer {
   PullId pull;
   CallerId caller;
   PullResult result;
+  Shortage shortage;  // For PullResult::no_space.
 };
 
 // The pull is over and no effect names it again.

@@ -20,6 +20,8 @@ enum class PauseReason {
   layer,       // It locks a layer that another pull needs.
   displaced,   // It is slow, and every place for slow pulls is taken.
   reconnect,   // It stalled, and gets a fresh connection.
+  disk_space,  // It does not fit on the disk just now.
+  bandwidth_cap,
 };
 
 // Why a failed attempt is followed by another.
@@ -29,6 +31,7 @@ enum class RetryCause {
   runtime_away,
   cannot_resume,  // The attempt resumed a layer, and the next starts that layer from zero.
   corrupt,
+  disk_full,  // Other pulls shared the disk with it, and the next attempt runs alone.
 };
 
 enum class PullResult {
@@ -41,6 +44,14 @@ enum class PullResult {
   runtime_away,
   queue_full,
   shutdown,
+  no_space,
+};
+
+// Why a pull does not fit on the disk.
+struct Shortage {
+  Bytes needed = 0;
+  Bytes room = 0;
+  bool for_reserve = false;  // `room` ends at the kubelet's thresholds, and not at the disk's end.
 };
 
 namespace event {
@@ -91,6 +102,7 @@ struct Finished {
   Duration unpacking;    // After the last byte.
   // When its pre-pull is tried again, as a new pull.
   std::optional<Duration> next_try;
+  Shortage shortage;  // For PullResult::no_space.
 };
 
 }  // namespace event

@@ -22,6 +22,7 @@ struct Request {
   bool by_digest = false;
   // A pre-pull. It is tried again until it succeeds or the registry refuses it.
   bool keeps_trying = false;
+  bool for_pod = true;    // False for a pre-pull, and for an operator's pull in the background.
   std::size_t bytes = 0;  // The memory that the call holds while it waits.
 };
 
@@ -36,6 +37,9 @@ struct RuntimeTraits {
   bool shows_progress = false;     // Attempts can be inspected.
   bool can_resume = false;         // A stopped attempt keeps its bytes for the next one.
   bool may_share_permits = false;  // All pulls draw on one set of download permits.
+  int permits = 0;                 // Their number, if the runtime's configuration has told it.
+  Bytes part_bytes = 0;    // A larger layer comes in parts of this size, each with a permit.
+  int unpack_permits = 0;  // Shared by all pulls, where layers are unpacked in parallel.
 
   bool operator==(const RuntimeTraits&) const = default;
 };
@@ -61,6 +65,16 @@ struct LayerProgress {
   Duration idle{};  // Since that ingest was last written to.
 };
 
+// What CRI-O has written to its temporary folder for one attempt. No size is known.
+struct Staged {
+  Bytes bytes = 0;
+  Bytes left_to_unpack = 0;
+  int streams = 0;  // The blobs that are being written.
+  bool unpacking = false;
+  bool store_busy = false;        // Another pull unpacks, which locks the store for this one too.
+  bool single_use_login = false;  // The attempt has used up its credentials, so none can follow it.
+};
+
 // One inspection of one pull. Counts cover all its attempts, as they share a lease.
 struct Progress {
   PullId pull{};
@@ -73,6 +87,20 @@ struct Progress {
   Bytes unpacking_bytes = 0;  // Last known disk use of the layer being unpacked.
   // How old that figure is, or how long the layer has been unpacking if there is none yet.
   Duration unpacking_bytes_age{};
+  std::optional<Staged> staged;  // In place of all the above, on a runtime that shows no layers.
+};
+
+// The file system that holds the images. Its total is 0 if it could not be measured.
+struct DiskSpace {
+  Bytes total = 0;
+  Bytes free = 0;            // To the runtime, which is root.
+  Bytes available = 0;       // To others, which is what the kubelet's thresholds go by.
+  bool holds_blobs = false;  // A layer's download takes its size here.
+  // An unpacked layer takes about its download's size or more. It does not if files are compressed.
+  bool holds_files = false;
+  // The most that the kubelet's image GC could free. It comes a moment after Inspect asks for it.
+  std::optional<Bytes> reclaimable;
+  std::optional<Bytes> temporary_free;  // In CRI-O's temporary folder.
 };
 
 // How one PullImage call to the runtime ended. It says what happened, and not what to do about it.
@@ -95,6 +123,8 @@ struct AttemptResult {
   Outcome outcome = Outcome::success;
   // The error came after the registry had resolved the name, so the image exists for this caller.
   bool resolved = false;
+  // The runtime has retried this error by itself, or has used up the caller's credentials.
+  bool is_last_try = false;
   // An inspection made after the call ended, if the runtime shows progress and answered in time.
   std::optional<Progress> progress;
 };

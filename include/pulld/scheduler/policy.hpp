@@ -22,6 +22,14 @@ struct RegistryLimits {
   bool operator==(const RegistryLimits&) const = default;
 };
 
+// The free space below which the kubelet collects images or evicts pods: the larger of the two.
+struct DiskReserve {
+  double share = 0.15;
+  Bytes bytes = 0;
+
+  bool operator==(const DiskReserve&) const = default;
+};
+
 enum class PullOrder { shortest_first, arrival };
 
 // What the operator chose. The defaults are the kubelet's.
@@ -35,6 +43,8 @@ struct Policy {
   Duration slow_threshold = std::chrono::minutes{1};
   int max_slow = 3;
   std::map<std::string, RegistryLimits> registries;  // By normalised host, with its port.
+  DiskReserve reserve;
+  Bytes background_rate = 0;  // Bytes a second for all background pulls together; 0 is unlimited.
 
   [[nodiscard]] bool has_fixed_limit() const { return !adaptive && max_parallel; }
   bool operator==(const Policy&) const = default;

@@ -35,8 +35,8 @@ class Scheduler {
   [[nodiscard]] Effects complete(Instant now, PullId pull, const AttemptResult& result);
   // `io_pressure` is the share of recent time, 0 to 1, in which all of the node's work was stalled
   // on I/O (PSI's "full avg10"); 0 if unknown.
-  [[nodiscard]] Effects observe(Instant now, const std::vector<Progress>& pulls,
-                                double io_pressure);
+  [[nodiscard]] Effects observe(Instant now, const std::vector<Progress>& pulls, double io_pressure,
+                                const DiskSpace& disk = {});
   [[nodiscard]] Effects report_presence(Instant now, PullId pull, bool present);
   [[nodiscard]] Effects set_runtime(Instant now, RuntimeState runtime);
 

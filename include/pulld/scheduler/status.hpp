@@ -39,6 +39,8 @@ enum class WaitReason {
   shared_layer,
   download_permit,
   no_bytes,  // PullStatus::wait is the silence so far.
+  disk_space,
+  bandwidth_cap,  // PullStatus::wait is the time left.
 };
 
 struct Waiter {

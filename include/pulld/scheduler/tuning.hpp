@@ -46,7 +46,7 @@ struct Tuning {
 
   // Inspections.
   Duration inspect_busy = Millis{50};      // While there may be something to decide.
-  Duration inspect_alone = Millis{250};    // A lone download leaves nothing to order.
+  Duration inspect_alone = Millis{250};    // A lone download, or unpacking, needs no order.
   Duration inspect_quiet = Millis{500};    // Every running pull is silent.
   Duration inspect_per_pull = Millis{5};   // Bounds the load on containerd.
   Duration inspect_pressure = Seconds{1};  // Without progress data, only for the I/O pressure.
@@ -97,6 +97,28 @@ struct Tuning {
   Duration blind_patience = Minutes{15};  // Before a stop that may lose everything.
   Duration first_rest = Seconds{1};       // Of a displaced pull, so that it spends few tokens.
   Duration longest_rest = Seconds{16};
+
+  // A runtime that shows bytes, but no size, and cannot resume.
+  Duration rate_window = Seconds{1};
+  double trickle_rate = 50e3;   // Of one stream.
+  double crowded_stream = 0.7;  // Streams that fall to this share of their best share a link.
+  double proves_trickle = 1.5;  // The link has carried this many times as much as the pull gets.
+  Duration longest_grace = Seconds{10};  // For a silent pull, before it loses its bytes to another.
+  int fruitless_doublings = 3;           // Of the patience, after a reconnect that gained nothing.
+
+  // The disk.
+  double least_expansion =
+      0.9;  // An unpacked layer's size over its download's. gzip can add a little.
+  double usual_expansion = 2.5;
+  double nearly_full = 0.03;              // Of the disk. It is well past the kubelet's thresholds.
+  Duration reclaim_time = Minutes{1};     // The kubelet's eviction manager looks every 10 s.
+  Duration image_gc_period = Minutes{5};  // The kubelet's.
+  int most_tries_alone = 3;
+  double wasted_time_share = 0.05;  // Of a pre-pull that loses its bytes each time that it ends.
+
+  // The cap on background pulls.
+  Duration cap_burst = Seconds{5};
+  double cap_burst_share = 0.25;  // Of the partial layers, as each resume hashes them again.
 
   // Order.
   double priority_weight = 16;          // Of each priority over the next.

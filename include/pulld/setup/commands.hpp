@@ -20,6 +20,9 @@ struct DaemonReport {
   bool runtime_reachable = false;
   std::string runtime_socket;
   bool progress_available = false;
+  std::string no_progress_cause;  // Set if the runtime could show progress.
+  std::string no_progress_fix;
+  std::string range_refused_by;  // A registry that failed a pull, as layers are fetched in parts.
   std::optional<config::Settings> settings;  // Unset if this version cannot parse them.
 };
 
@@ -56,6 +59,8 @@ struct SetupOptions {
   Mode mode = Mode::keep;                      // `keep` carries the kubelet's limits over.
   std::optional<std::string> metrics_address;  // As metricsBindAddress; "" turns metrics off.
   bool lift_download_limit = false;
+  std::optional<bool> tune_runtime;  // Unset keeps what an earlier run was told.
+  std::optional<bool> fetch_in_parts;
   bool restart_kubelet = false;
   bool restart_runtime = false;
   bool dry_run = false;

@@ -27,6 +27,7 @@ struct PullRecord {
   std::chrono::system_clock::time_point finished_at;
   scheduler::event::Finished outcome{};
   std::vector<AttemptError> errors;
+  bool outage_fallback = false;
 };
 
 // The most recent pulls, each with its most recent errors, in bounded memory.
@@ -35,6 +36,9 @@ class History {
   void record(const scheduler::Event& event, std::chrono::system_clock::time_point now);
   // Attaches the error to the pull's latest attempt. Ignored if that pull never started.
   void add_error(scheduler::PullId pull, int code, std::string_view text);
+
+  // Ignored if the pull is not among the finished ones.
+  void note_outage_fallback(scheduler::PullId pull);
 
   // Oldest first.
   [[nodiscard]] const std::deque<PullRecord>& finished() const { return finished_; }

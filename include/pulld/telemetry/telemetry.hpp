@@ -33,6 +33,15 @@ struct PolicyViolation {
   bool audit_only = false;  // The pull went ahead.
 };
 
+// A caller has got the image on the node, as its registry is down.
+struct OutageFallback {
+  scheduler::PullId pull{};
+  std::string_view image;
+  std::string_view image_id;
+  std::string_view pod_namespace;
+  std::string_view pod_name;
+};
+
 class Metrics;
 
 // Turns what happens into metrics, log lines and history. It belongs to the event loop's thread,
@@ -44,12 +53,13 @@ class Telemetry {
   Telemetry& operator=(const Telemetry&) = delete;
   ~Telemetry();
 
-  // These three also write the log line.
+  // These four also write the log line.
   void record(const scheduler::Event& event);
   // Call before the scheduler hears of the failure. `code` and `text` are the runtime's own.
   void attempt_failed(scheduler::PullId pull, int code, std::string_view text,
                       const Credentials& credentials);
   void policy_violated(const PolicyViolation& violation);
+  void outage_survived(const OutageFallback& fallback);
 
   // Safe on any thread. `code` is a gRPC status code.
   void call_finished(Method method, int code, Duration elapsed) noexcept;

@@ -1,13 +1,11 @@
 #include "idle_leases.hpp"
 
-#include <sys/statvfs.h>
-
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <utility>
 
 #include "cleanup.hpp"
+#include "disk.hpp"
 #include "pulld/base/limits.hpp"
 #include "pulld/telemetry/log.hpp"
 #include "trim.hpp"
@@ -21,18 +19,6 @@ using namespace std::chrono_literals;
 constexpr Duration review_period = 5s;
 constexpr Duration deletion_patience = 30s;
 constexpr std::size_t parallel_deletions = 4;
-
-// The snapshotter's folder may not exist yet, or be closed to us; a parent is on the same disk.
-std::optional<Disk> measure_disk(std::filesystem::path path) {
-  for (; path.has_relative_path(); path = path.parent_path()) {
-    struct statvfs usage {};
-    if (statvfs(path.c_str(), &usage) != 0) continue;
-    if (usage.f_blocks == 0) break;
-    return Disk{.total = static_cast<Bytes>(usage.f_blocks * usage.f_frsize),
-                .available = static_cast<Bytes>(usage.f_bavail * usage.f_frsize)};
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -125,7 +111,10 @@ bool IdleLeases::is_image_in_use(const std::string& id) const {
 }
 
 void IdleLeases::settle() {
-  const auto disk = kept_.empty() ? std::nullopt : measure_disk(backend_.image_filesystem);
+  const auto space =
+      kept_.empty() ? scheduler::DiskSpace{} : measure_disk(backend_.image_filesystem);
+  const auto disk =
+      space.total > 0 ? std::optional{Disk{space.total, space.available}} : std::nullopt;
   const auto in_use = [this](const std::string& id) { return is_image_in_use(id); };
   const Retention retention = decide_retention(kept_, Instant::clock::now(), disk, in_use);
   held_ = retention.held;

@@ -19,8 +19,8 @@ constexpr Duration straggler_patience = 500ms;
 // A caller waits for the list of ingests before a pull, and for the inspection after it.
 constexpr Duration caller_patience = 250ms;
 
-// Most layers are unpacked before the first measurement is due.
-constexpr Duration first_measurement = 500ms;
+// Most layers are unpacked before the first measurement is due. It would only slow them.
+constexpr Duration first_measurement = 3s;
 constexpr Duration measurement_period = 1s;
 // So that containerd spends at most a fifth of the time walking the tree for us.
 constexpr int measurement_rest = 4;
@@ -72,7 +72,7 @@ bool Inspector::can_inspect(PullId pull) const {
   return lease != nullptr && lease->state == Leases::State::held;
 }
 
-void Inspector::inspect_last(PullId pull, AttemptState state, ProgressSource::LastInspected done) {
+void Inspector::inspect_last(PullId pull, AttemptState state, LastInspected done) {
   const std::shared_ptr<Watched> watched = watched_.at(pull);
   const rpc::Deadline deadline = within(caller_patience);
   auto finished = [this, pull, watched, done = std::move(done)] {
@@ -81,6 +81,7 @@ void Inspector::inspect_last(PullId pull, AttemptState state, ProgressSource::La
     if (inspection.lease_holds_something()) attribution_ = Attribution::works;
     if (!inspection.succeeded() || attribution_ == Attribution::doubtful) return done(std::nullopt);
     scheduler::Progress progress = watched->tracker->report(WallTime::clock::now());
+    if (!progress.visible) return done(std::nullopt);
     progress.pull = pull;
     done(std::move(progress));
   };

@@ -21,6 +21,8 @@ namespace pulld::runtime {
 // Keeps a tracker for each pull, and inspects pulls in rounds that share one list of ingests.
 class Inspector {
  public:
+  using LastInspected = std::function<void(std::optional<scheduler::Progress>)>;
+
   Inspector(boost::asio::io_context& io, Containerd& containerd, const Leases& leases);
 
   // Comes before the pull's first attempt, which must wait for `ready`.
@@ -33,7 +35,7 @@ class Inspector {
 
   [[nodiscard]] bool can_inspect(scheduler::PullId pull) const;
   // This does not wait for a round. It needs can_inspect().
-  void inspect_last(scheduler::PullId pull, AttemptState state, ProgressSource::LastInspected done);
+  void inspect_last(scheduler::PullId pull, AttemptState state, LastInspected done);
 
   [[nodiscard]] std::set<std::string> layer_digests(scheduler::PullId pull) const;
   void note_emptied(scheduler::PullId pull, const std::string& digest);

@@ -37,13 +37,12 @@ class ContainerdSource final : public ProgressSource {
     if (backend_.answers() && backend_.has_leases) leases_.adopt();
   }
 
-  rpc::Cancel prepare(PullId pull, const std::string& image, bool from_zero,
-                      Prepared done) override {
+  rpc::Cancel prepare(PullId pull, const Attempt& attempt, bool from_zero, Prepared done) override {
     const auto [entry, is_first] = pulls_.try_emplace(pull);
     Pull& state = entry->second;
     state.must_empty = state.must_empty || from_zero;
     const auto preparation = std::make_shared<Preparation>(
-        Preparation{.pull = pull, .image = image, .done = std::move(done)});
+        Preparation{.pull = pull, .image = attempt.image, .done = std::move(done)});
     state.outcome.reset();
     state.preparation = preparation;
 
@@ -59,16 +58,22 @@ class ContainerdSource final : public ProgressSource {
     inspector_.inspect(sent, std::move(done));
   }
 
-  void attempt_ended(PullId pull, Outcome outcome, LastInspected done) override {
+  void attempt_stopped(PullId /*pull*/) override {}
+
+  void attempt_ended(PullId pull, scheduler::AttemptResult result, Ended done) override {
+    const Outcome outcome = result.outcome;
     const auto found = pulls_.find(pull);
     if (found != pulls_.end()) found->second.outcome = outcome;
     if (outcome == Outcome::runtime_away || !backend_.state.traits.shows_progress ||
         !inspector_.can_inspect(pull)) {
-      return client_.defer([done = std::move(done)] { done(std::nullopt); });
+      return client_.defer([result, done = std::move(done)] { done(result); });
     }
     inspector_.inspect_last(
         pull, outcome == Outcome::success ? AttemptState::succeeded : AttemptState::failed,
-        std::move(done));
+        [result, done = std::move(done)](std::optional<scheduler::Progress> progress) mutable {
+          result.progress = std::move(progress);
+          done(result);
+        });
   }
 
   void release(PullId pull, bool keep_bytes) override {

@@ -161,7 +161,10 @@ std::optional<std::string> Tracker::next_read() const {
 void Tracker::learn_content(const std::string& digest, std::string_view content) {
   if (std::exchange(unknown_blobs_[digest].read, true)) return;
   auto manifest = image::parse_manifest(content);
-  if (!manifest) return;
+  if (!manifest) {
+    unknown_blobs_[digest].manifests = image::parse_index(content);
+    return;
+  }
   for (const image::Layer& listed : manifest->layers) {
     if (!layers_.contains(listed.digest)) {
       Layer& layer = add_layer(listed.digest, {});
@@ -251,6 +254,18 @@ LayerBlobs Tracker::layer_blobs() const {
   return unknown_blobs_.at(versions_[current_].digest).info.layer_blobs;
 }
 
+// From 2.1 on containerd pulls every manifest of an index that suits the node, such as one for
+// each compression. Which layers it will then fetch, and which it will skip, cannot be foreseen.
+bool Tracker::is_one_of_several() const {
+  if (versions_.size() < 2) return false;
+  return std::ranges::any_of(unknown_blobs_, [this](const auto& blob) {
+    const auto is_listed = [&blob](const Version& version) {
+      return blob.second.manifests.contains(version.digest);
+    };
+    return is_listed(versions_[current_]) && std::ranges::count_if(versions_, is_listed) > 1;
+  });
+}
+
 // Where blobs are discarded, a present layer shows only once containerd has passed over it.
 bool Tracker::knows_what_is_missing() const {
   const auto& layers = versions_[current_].manifest.layers;
@@ -284,7 +299,10 @@ scheduler::LayerProgress Tracker::describe(const std::string& digest, bool has_s
 }
 
 scheduler::Progress Tracker::report(WallTime now) {
-  if (!versions_.empty()) {
+  const bool several = is_one_of_several();
+  if (several) {
+    sized_ = false;
+  } else if (!versions_.empty()) {
     track_position();
     sized_ = sized_ || state_ != AttemptState::running || knows_what_is_missing();
   }
@@ -300,6 +318,9 @@ scheduler::Progress Tracker::report(WallTime now) {
     for (const std::string& digest : unlisted_layers_) {
       progress.layers.push_back(describe(digest, false, now));
     }
+    // Without a download to watch, an unpack would pass for a stall.
+    progress.visible = !several || progress.fetching_metadata ||
+                       std::ranges::any_of(progress.layers, &scheduler::LayerProgress::ingesting);
     return progress;
   }
 
@@ -351,6 +372,8 @@ std::optional<Snapshot> Tracker::unpacking() const {
 void Tracker::learn_usage(const Snapshot& snapshot, Bytes usage, WallTime asked_at) {
   const auto found = extractions_.find(chain_id(snapshot));
   if (found == extractions_.end() || found->second.snapshot != snapshot) return;
+  // It builds an image file that its usage leaves out, so an unpack there is never measured.
+  if (snapshot.snapshotter == "erofs" && usage <= found->second.usage) return;
   found->second.usage = usage;
   found->second.as_of = asked_at;
   found->second.measured = true;

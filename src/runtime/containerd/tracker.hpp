@@ -61,6 +61,7 @@ class Tracker {
   struct UnknownBlob {
     BlobInfo info;
     bool read = false;
+    std::set<std::string> manifests;  // That it lists, if it is an index.
   };
 
   // When a layer's blob was made, as against the start of the pull.
@@ -111,6 +112,7 @@ class Tracker {
   [[nodiscard]] bool is_accounted_for(const std::string& digest) const;
   [[nodiscard]] LayerBlobs layer_blobs() const;
   [[nodiscard]] bool knows_what_is_missing() const;
+  [[nodiscard]] bool is_one_of_several() const;
   [[nodiscard]] std::size_t unpacked() const;
   [[nodiscard]] scheduler::LayerProgress describe(const std::string& digest, bool has_snapshot,
                                                   WallTime now) const;

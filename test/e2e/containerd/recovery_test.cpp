@@ -1,4 +1,4 @@
-// What becomes of a half-done download when its caller, pulld, containerd or the disk gives out.
+// What becomes of a half-done download when its caller, pulld or containerd gives out.
 
 #include "e2e/containerd/rig.hpp"
 #include "support/net.hpp"
@@ -113,23 +113,6 @@ TEST_CASE("after kill -9 the next pull resumes, pulld's leases go, and other pro
   rig.check_resumed("app");
   CHECK(eventually([&] { return rig.pulld.metric("pulld_leases") == 0; }));
   CHECK(rig.node.leases() == foreign);
-}
-
-TEST_CASE("a disk that fills gives the caller containerd's error, and gets its space back") {
-  if (!have_node("a full disk")) return left_out();
-  // It fills during the download, the first unpack or the second.
-  const Bytes size = GENERATE(100 * megabyte, 36 * megabyte, 28 * megabyte);
-  CAPTURE(size);
-  Rig rig{serial, {.storage_bytes = 48 * megabyte}};
-  rig.registry.add(sized_image("huge", size));
-  rig.registry.add(sized_image("modest", 16 * megabyte));
-  const Bytes before = rig.node.used_bytes();
-
-  CHECK_THAT(rig.pull("huge").wait().error, contains("no space left on device"));
-  CHECK(rig.pulld.metric("pulld_attempts_total") == 1);
-  CHECK(eventually([&] { return rig.node.leases().empty(); }));
-  CHECK(eventually([&] { return rig.node.used_bytes() < before + megabyte; }));
-  rig.check_pulled(rig.pull("modest"), "modest");
 }
 
 }  // namespace

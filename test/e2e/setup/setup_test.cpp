@@ -74,7 +74,7 @@ class KubeadmNode {
   }
 
   void restart_kubelet() {
-    const auto service = read_service(setup::Tree{"/"}, "kubelet.service");
+    const auto service = setup::read_service(Tree{"/"}, "kubelet.service");
     const Words command = service.value_or(setup::Service{}).command;
     REQUIRE(command.size() > 1);
     node.stop_kubelet();

@@ -7,6 +7,7 @@
 #include "support/fake_runtime.hpp"
 #include "support/machine/machine.hpp"
 #include "support/needs.hpp"
+#include "support/node/crio.hpp"
 
 namespace pulld::test {
 namespace {
@@ -131,6 +132,25 @@ TEST_CASE("the confined service finds a runtime that appears later, and again wh
     CHECK(status_shows(machine, "waiting for the runtime"));
   }
   CHECK(machine.property(service, "NRestarts") == "0");
+}
+
+TEST_CASE("the confined service sees CRI-O's progress, and replaces a dead connection") {
+  if (!Machine::can_run()) return left_out();
+  Machine machine;
+  machine.boot();
+  Registry registry;
+  const Crio crio{registry,
+                  {.socket = machine.host_path("/run/crio/crio.sock"),
+                   .temporary_dir = machine.host_path("/var/tmp"),
+                   .temporary_dir_name = "/var/tmp"}};
+  CriClient client{machine.host_path(pulld_socket)};
+  const std::string image = registry.add(sized_image("app", 6 * megabyte, Fault::stall_once));
+
+  const Reply reply = client.pull({.image = image}).wait();
+  INFO(machine.journal({"SYSLOG_IDENTIFIER=pulld"}));
+  CHECK(reply.error.empty());
+  CHECK_THAT(metrics(machine), contains("\npulld_pauses_total{reason=\"reconnect\"} 1"));
+  CHECK_THAT(metrics(machine), contains("\npulld_runtime_shows_progress 1"));
 }
 
 TEST_CASE("no connection is refused across a stop, restarts and crashes") {

@@ -19,6 +19,8 @@ std::vector<Case> load_cases();
 std::vector<Case> order_cases();
 std::vector<Case> stall_cases();
 std::vector<Case> inspection_cases();
+std::vector<Case> crio_cases();
+std::vector<Case> disk_cases();
 std::vector<Case> all_cases();
 
 // Throws std::invalid_argument.

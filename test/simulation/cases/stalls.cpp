@@ -93,9 +93,21 @@ void a_pull_that_was_displaced_is_not_shown_as_retrying(Play& play) {
 void without_progress_data_a_stuck_image_gives_up_its_slot_at_the_threshold(Play& play) {
   Scenario scenario{.policy = fixed_policy(1), .runtime = Runtime::without_progress};
   scenario.policy.slow_threshold = 10s;
-  const int stuck = play.each("stuck images", {1, 2, 3});
+  const int stuck = play.each("stuck images", {1, 3, 10});
   add_stuck_then_healthy(scenario, stuck, Fault::stall, 1, 60);
-  play.close_to("wait", play.run(scenario).wait(stuck), 10 * stuck, 1);
+  play.close_to("wait", play.run(scenario).wait(stuck), 10, 1);
+}
+
+void without_progress_data_one_stuck_image_leaves_room_for_others(Play& play) {
+  Scenario scenario{.policy = fixed_policy(1), .runtime = Runtime::without_progress};
+  scenario.add_image(20, Fault::stall);
+  for (int i = 0; i < 6; ++i) {
+    Pod& pod = scenario.add_pod(0);
+    pod.credentials = "secret" + std::to_string(i);
+    pod.leaves_at = 800;
+  }
+  scenario.add(play.each("arrives at", {1, 100, 400}), 10);
+  play.at_most("wait", play.run(scenario).wait(6), 61);
 }
 
 void without_progress_data_a_pull_is_stopped_only_after_15_minutes_and_for_another(Play& play) {
@@ -103,11 +115,11 @@ void without_progress_data_a_pull_is_stopped_only_after_15_minutes_and_for_anoth
   for (int i = 0; i < 4; ++i) scenario.add(i, 20, Fault::stall).leaves_at = 3000;
   play.at_most("pauses while none waits", play.run(scenario).count<event::Paused>(), 0);
 
-  scenario.add(5, 10);
+  scenario.add(300, 10);
   const Result result = play.run(scenario);
   const auto pauses = result.times<event::Paused>();
   play.close_to("the first pause", pauses.empty() ? 0 : pauses.front(), 900, 1);
-  play.at_most("wait", result.wait(4), 900);
+  play.at_most("wait", result.wait(4), 602);
 }
 
 void a_dead_connection_is_replaced_and_no_byte_is_fetched_twice(Play& play) {
@@ -216,6 +228,7 @@ std::vector<Case> stall_cases() {
       {"cold-small-image", a_wait_for_the_first_byte_holds_a_large_image_back_for_a_moment_only},
       {"displaced", a_pull_that_was_displaced_is_not_shown_as_retrying},
       {"unseen-slow", without_progress_data_a_stuck_image_gives_up_its_slot_at_the_threshold},
+      {"unseen-replicas", without_progress_data_one_stuck_image_leaves_room_for_others},
       {"unseen-stuck",
        without_progress_data_a_pull_is_stopped_only_after_15_minutes_and_for_another},
       {"reconnect", a_dead_connection_is_replaced_and_no_byte_is_fetched_twice},

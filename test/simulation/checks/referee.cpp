@@ -119,13 +119,18 @@ bool Referee::may_fail(const Call& asked) const {
   const bool only_slow = image.fault == Fault::cold || image.fault == Fault::fills;
   const bool runtime_gives_up = scenario_.runtime == Runtime::containerd_2 &&
                                 (only_slow ? image.delay : 0) + remote.manifest_delay > 30;
+  // CRI-O shows nothing before a layer's first byte, so the four requests up to that are one wait.
+  const double first_byte =
+      (only_slow ? image.delay : 0) + 2 * remote.manifest_delay + 4 * remote.dead_mirror;
+  const bool times_out_unseen = scenario_.runtime == Runtime::crio &&
+                                first_byte + 1 >= to_seconds(scenario_.policy.progress_timeout);
   const bool healthy = image.fault == Fault::none || image.fault == Fault::stall_once ||
                        image.fault == Fault::hiccup || only_slow;
   const bool credentials_expire =
       asked.asked < remote.credentials_expire_at && remote.credentials_expire_at < never;
-  return !healthy || runtime_gives_up || credentials_expire || image.rejection ||
-         remote.rejection || !scenario_.disk_full.empty() ||
-         std::ranges::any_of(scenario_.pods, &Pod::bypasses_pulld);
+  return !healthy || runtime_gives_up || times_out_unseen || credentials_expire ||
+         image.rejection || remote.rejection || !scenario_.disk_full.empty() ||
+         scenario_.disk.total > 0 || std::ranges::any_of(scenario_.pods, &Pod::bypasses_pulld);
 }
 
 void Referee::check_reply(const Answer& answer) const {

@@ -75,16 +75,19 @@ const Call& Engine::call_of(CallerId caller) const {
   return kubelet_.calls().at(static_cast<std::size_t>(caller));
 }
 
+bool Engine::has_leases() const {
+  return scenario_.runtime == Runtime::containerd_1 || scenario_.runtime == Runtime::containerd_2;
+}
+
 void Engine::report_runtime() {
-  const bool containerd = scenario_.runtime != Runtime::without_progress;
   const bool hung = std::ranges::any_of(scenario_.hangs, [this](const Period& hang) {
     return Period{hang.from + call_timeout, hang.to}.covers(agenda_.now());
   });
   const RuntimeState state{
       .reachable = !any_covers(scenario_.outages, agenda_.now()),
       .hung = hung,
-      .traits = {.shows_progress = containerd,
-                 .can_resume = containerd,
+      .traits = {.shows_progress = scenario_.runtime != Runtime::without_progress,
+                 .can_resume = has_leases(),
                  .may_share_permits = scenario_.runtime == Runtime::containerd_2}};
   trace_.input(state);
   apply(scheduler_.set_runtime(now(), state));
@@ -111,6 +114,7 @@ void Engine::submit(std::size_t call) {
                   .priority = pod.priority,
                   .by_digest = image.by_digest,
                   .keeps_trying = pod.pre_pull,
+                  .for_pod = !pod.pre_pull,
                   .bytes = pod.request_bytes};
   if (hooks_.request) hooks_.request(request);
   referee_.submitted(caller);
@@ -150,6 +154,7 @@ void Engine::wake() {
 
 void Engine::finish(Result& result) {
   referee_.check_nothing_left();
+  result.most_disk_used = most_disk_used_;
   result.events = std::move(events_);
   result.statuses = std::move(statuses_);
 }
@@ -161,6 +166,24 @@ std::optional<Progress> Engine::look_at(PullId pull) {
                      dice_.chance(scenario_.inspections.failure_chance);
   if (fails) return Progress{.pull = pull, .visible = false};
   return node_.inspect(key_of(pull));
+}
+
+DiskSpace Engine::look_at_disk() {
+  const Disk& disk = scenario_.disk;
+  if (disk.total == 0) return {};
+  const bool collected = agenda_.now() >= collected_at_;
+  const double used = disk.used + node_.disk_use() - (collected ? disk.reclaimable : 0);
+  most_disk_used_ = std::max(most_disk_used_, used);
+  if (used > (1 - DiskReserve{}.share) * disk.total) {
+    collected_at_ = std::min(collected_at_, agenda_.now() + disk.collected_after);
+  }
+  const auto free = static_cast<Bytes>(std::max(0.0, disk.total - used));
+  return {.total = static_cast<Bytes>(disk.total),
+          .free = free,
+          .available = free,
+          .holds_blobs = has_leases(),
+          .holds_files = has_leases(),
+          .reclaimable = static_cast<Bytes>(collected ? 0 : disk.reclaimable)};
 }
 
 void Engine::apply(Effects effects) {
@@ -179,7 +202,7 @@ void Engine::carry_out(const StartAttempt& start) {
       scenario_.registries[scenario_.images[call.image].registry].credentials_expire_at;
   node_.start(key_of(start.pull),
               {.image = call.image,
-               .leased = scenario_.runtime != Runtime::without_progress,
+               .leased = has_leases(),
                .from_zero = start.from_zero,
                .credentials_expired = call.asked < expiry && expiry <= agenda_.now()});
 }
@@ -199,11 +222,11 @@ void Engine::carry_out(const Inspect& round) {
     for (const PullId pull : pulls) {
       if (auto progress = look_at(pull)) seen.push_back(std::move(*progress));
     }
-    agenda_.after(delay / 2, [this, seen = std::move(seen)] {
+    agenda_.after(delay / 2, [this, seen = std::move(seen), disk = look_at_disk()] {
       trace_.input(seen);
       for (const Progress& progress : seen) referee_.observed(progress);
       const bool pressed = any_covers(scenario_.io_pressure, agenda_.now());
-      apply(scheduler_.observe(now(), seen, pressed ? 0.8 : 0));
+      apply(scheduler_.observe(now(), seen, pressed ? 0.8 : 0, disk));
     });
   });
 }

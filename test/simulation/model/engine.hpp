@@ -37,6 +37,8 @@ class Engine {
   void report_runtime();
   [[nodiscard]] double time_in_a_hang() const;
   std::optional<scheduler::Progress> look_at(scheduler::PullId pull);
+  scheduler::DiskSpace look_at_disk();
+  [[nodiscard]] bool has_leases() const;
   void apply(scheduler::Effects effects);
   void carry_out(const scheduler::StartAttempt& start);
   void carry_out(const scheduler::StopAttempt& stop);
@@ -58,6 +60,8 @@ class Engine {
   Dice dice_;
   Trace trace_;
   std::set<Node::Key> unreported_;  // Attempts that have ended, unless they were stopped since.
+  double collected_at_ = never;     // By the kubelet's image GC.
+  double most_disk_used_ = 0;
   std::vector<Result::TimedEvent> events_;
   std::vector<scheduler::PullStatus> statuses_;
 };

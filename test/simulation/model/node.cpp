@@ -8,6 +8,7 @@ namespace {
 using scheduler::Outcome;
 
 constexpr int downloads_for_each_pull = 3;  // containerd 2 has shared permits instead.
+constexpr int downloads_on_crio = 6;
 // A pull that fetches no layer shows nothing of which layers it lacks, so its size takes longer.
 constexpr int looks_to_size_while_blocked = 3;
 
@@ -101,7 +102,25 @@ scheduler::LayerProgress Node::describe(const Lease& lease, const Stored& layer)
           .idle = from_seconds(layer.partial ? now_ - layer.written_at : 0)};
 }
 
+scheduler::Staged Node::staged_by(const Attempt& attempt) {
+  scheduler::Staged staged{
+      .unpacking = attempt.unpacked.has_value(),
+      .store_busy = attempt.version != nullptr && attempt.fetcher.streams == 0};
+  for (const Stored* layer : attempt.opened) {
+    staged.bytes += static_cast<Bytes>(layer->received);
+    if (!layer->unpacked) staged.left_to_unpack += static_cast<Bytes>(layer->received);
+    if (layer->received > 0 && !layer->committed) ++staged.streams;
+  }
+  return staged;
+}
+
 std::optional<scheduler::Progress> Node::inspect(Key key) {
+  if (scenario_.runtime == Runtime::crio) {
+    const auto attempt = attempts_.find(key);
+    if (attempt == attempts_.end()) return std::nullopt;
+    return scheduler::Progress{.pull = scheduler::PullId{key},
+                               .staged = staged_by(attempt->second)};
+  }
   const auto found = leases_.find(key);
   if (found == leases_.end()) return std::nullopt;
   Lease& lease = found->second;
@@ -192,11 +211,14 @@ bool Node::step_layers(Attempt& attempt) {
 
 bool Node::open_layers(Attempt& attempt) {
   const auto& layers = attempt.version->layers;
-  const int most = scenario_.runtime == Runtime::containerd_2 ? 1000 : downloads_for_each_pull;
+  const int most = scenario_.runtime == Runtime::containerd_2 ? 1000
+                   : scenario_.runtime == Runtime::crio       ? downloads_on_crio
+                                                              : downloads_for_each_pull;
   bool opened = false;
   for (auto i = attempt.next_to_unpack; i < layers.size() && attempt.fetcher.streams < most; ++i) {
     if (layers[i]->committed || layers[i]->fetch_locked) continue;
     attempt.lease->hold(*layers[i]);
+    if (std::ranges::count(attempt.opened, layers[i]) == 0) attempt.opened.push_back(layers[i]);
     downloads_.open(attempt.fetcher, *layers[i],
                     i + 1 == layers.size() ? Content::top_layer : Content::lower_layer);
     opened = true;

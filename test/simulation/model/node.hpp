@@ -13,6 +13,7 @@
 namespace pulld::simulation {
 
 // A model of containerd's PullImage: resolving, leases, layer locks, and unpacking in order.
+// It stands for CRI-O too, which has no leases, though that would fetch a shared layer twice.
 class Node {
  public:
   // Names a lease, and the one attempt that may run under it.
@@ -39,6 +40,7 @@ class Node {
 
   // Empty if there is no such lease.
   [[nodiscard]] std::optional<scheduler::Progress> inspect(Key key);
+  [[nodiscard]] double disk_use() const { return store_.disk_use(); }
   [[nodiscard]] bool has(std::size_t image) const { return store_.has(image); }
   [[nodiscard]] const std::vector<Traffic>& traffic() const { return registries_.traffic(); }
 
@@ -62,6 +64,7 @@ class Node {
     std::optional<double> unpacked;  // Bytes of the layer that it is unpacking.
     double measured = 0;             // What inspections know of those.
     double measured_at = 0;
+    std::vector<const Stored*> opened;  // The layers that it has asked for.
   };
 
   Lease& lease_for(Key key, std::size_t image);
@@ -72,6 +75,7 @@ class Node {
   bool open_layers(Attempt& attempt);
   [[nodiscard]] double unpack_rate() const;
   [[nodiscard]] double next_step();
+  [[nodiscard]] static scheduler::Staged staged_by(const Attempt& attempt);
   [[nodiscard]] bool knows_size(Lease& lease) const;
   [[nodiscard]] scheduler::LayerProgress describe(const Lease& lease, const Stored& layer) const;
 

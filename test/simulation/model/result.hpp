@@ -39,6 +39,7 @@ struct Result {
   std::vector<TimedEvent> events;
   std::vector<Traffic> traffic;                 // For each image.
   std::vector<scheduler::PullStatus> statuses;  // All that Scenario::status_at showed.
+  double most_disk_used = 0;                    // At any inspection.
 
   // Infinite if the pod did not get all its images.
   [[nodiscard]] double wait(std::size_t pod) const;

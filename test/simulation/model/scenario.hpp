@@ -103,7 +103,16 @@ struct Pod {
   bool bypasses_pulld = false;  // It stands for `ctr pull`.
 };
 
-enum class Runtime { containerd_1, containerd_2, without_progress };
+enum class Runtime { containerd_1, containerd_2, without_progress, crio };
+
+// The image file system. A pull does not fail when it overflows; Result::most_disk_used shows that.
+struct Disk {
+  double total = 0;  // 0 is a disk that pulld cannot measure.
+  double used = 0;
+  double reclaimable = 0;       // The part of that which the kubelet's image GC may free.
+  double collected_after = 10;  // From the moment that the disk passes the kubelet's threshold.
+  double expansion = 1;         // Of a layer that is unpacked.
+};
 
 // The runtime's own costs, which the scheduler is not told.
 struct Costs {
@@ -137,6 +146,7 @@ struct Scenario {
   double link_rate = 40e6;
   double unpack_rate = 300e6;  // Of one layer, which takes two cores.
   int cores = 16;
+  Disk disk;
   Costs costs;
   Inspections inspections;
   std::vector<Remote> registries{Remote{}};

@@ -70,6 +70,15 @@ bool Store::has(std::size_t image) const {
                              [](const auto& version) { return version && version->on_node; });
 }
 
+double Store::disk_use() const {
+  double sum = 0;
+  for (const auto& [digest, stored] : blobs_) {
+    if (stored.blob.present) continue;
+    sum += stored.written + (stored.unpacked ? scenario_.disk.expansion * stored.blob.size : 0);
+  }
+  return sum;
+}
+
 void Store::add_image(Version& version) {
   version.on_node = true;
   for (Stored* metadata : {version.manifest, version.config}) {

@@ -56,6 +56,8 @@ class Store {
 
   Version& resolve(std::size_t image, double now);
   [[nodiscard]] bool has(std::size_t image) const;
+  // What the layers take that were not there from the start.
+  [[nodiscard]] double disk_use() const;
   static void add_image(Version& version);
 
  private:

@@ -149,7 +149,7 @@ std::string_view word(Range range) {
 }
 
 std::string_view word(Runtime runtime) {
-  return pick(runtime, std::array{"containerd 1", "containerd 2", "no progress data"});
+  return pick(runtime, std::array{"containerd 1", "containerd 2", "no progress data", "CRI-O"});
 }
 
 std::string describe(const scheduler::Event& event) {

@@ -162,6 +162,12 @@ Scenario random_trouble(std::uint64_t seed) {
   return scenario;
 }
 
+Scenario random_trouble_on_crio(std::uint64_t seed) {
+  Scenario scenario = random_trouble(seed);
+  scenario.runtime = Runtime::crio;
+  return scenario;
+}
+
 Scenario random_unruly(std::uint64_t seed) {
   Dice dice{seed, unruly_stream};
   Scenario scenario{.policy = dice.one_of({adaptive_policy(), adaptive_policy(), adaptive_policy(),

@@ -16,6 +16,9 @@ Scenario random_limits(std::uint64_t seed);
 // The same, and on most seeds also unruly registries, poor inspections and a runtime that hangs.
 Scenario random_trouble(std::uint64_t seed);
 
+// The same scenario on CRI-O.
+Scenario random_trouble_on_crio(std::uint64_t seed);
+
 // Unruly registries, for the comparison with the runtime alone.
 Scenario random_unruly(std::uint64_t seed);
 

@@ -65,8 +65,9 @@ EndedAttempt RuntimeDriver::await_end(int pull) {
 
 std::optional<scheduler::Progress> RuntimeDriver::inspect(int pull) {
   const auto answer = std::make_shared<std::optional<std::vector<scheduler::Progress>>>();
-  state_->runtime.inspect({id_of(pull)},
-                          [answer](const auto& pulls, double /*pressure*/) { *answer = pulls; });
+  state_->runtime.inspect(
+      {id_of(pull)}, false,
+      [answer](const auto& pulls, const auto&... /*node*/) { *answer = pulls; });
   await("an inspection", [&] { return answer->has_value(); });
   if (answer->value().empty()) return std::nullopt;
   return answer->value().front();

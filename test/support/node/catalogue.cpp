@@ -39,10 +39,14 @@ BuiltImage Catalogue::build(const ImageContent& content) {
   BuiltImage image = build_for("linux", content);
   if (!content.multi_platform) return image;
   const BuiltImage other = build_for("freebsd", {.layers = own_layers(image.id, 4 * megabyte)});
-  image.root = &store(
-      index_type,
-      fmt::format(R"({{"schemaVersion":2,"mediaType":"{}","manifests":[{},{}]}})", index_type,
-                  descriptor(*other.root, "freebsd"), descriptor(*image.root, "linux")));
+  std::vector manifests{descriptor(*other.root, "freebsd"), descriptor(*image.root, "linux")};
+  if (!content.second_manifest.empty()) {
+    const BuiltImage second = build_for("linux", {.layers = content.second_manifest});
+    manifests.push_back(descriptor(*second.root, "linux"));
+  }
+  image.root =
+      &store(index_type, fmt::format(R"({{"schemaVersion":2,"mediaType":"{}","manifests":[{}]}})",
+                                     index_type, fmt::join(manifests, ",")));
   return image;
 }
 

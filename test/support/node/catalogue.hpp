@@ -14,6 +14,8 @@ struct ImageContent {
   bool runnable = false;
   // The tag names an index, in which another platform's image comes first.
   bool multi_platform = false;
+  // The index has a second manifest for the node's platform, with these layers.
+  std::vector<LayerSpec> second_manifest;
 };
 
 // `size` spread evenly over layers that no other image has.

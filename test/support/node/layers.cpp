@@ -42,22 +42,6 @@ void append_file(std::string& tar, const std::string& path, std::string_view con
   tar.append(header).append(content).append(-content.size() % tar_block, '\0');
 }
 
-std::string gzip(std::string_view bytes, int level) {
-  constexpr int gzip_window = MAX_WBITS + 16;
-  z_stream stream{};
-  deflateInit2(&stream, level, Z_DEFLATED, gzip_window, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
-  std::string packed(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = unsigned_data(bytes);
-  stream.avail_in = static_cast<uInt>(bytes.size());
-  stream.next_out = reinterpret_cast<unsigned char*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  const int result = deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  if (result != Z_STREAM_END) throw std::runtime_error("gzip failed");
-  return packed;
-}
-
 Layer seal(std::string tar, int level) {
   tar.append(2 * tar_block, '\0');
   return {.gzipped_tar = gzip(tar, level), .diff_id = digest_of(tar)};
@@ -78,6 +62,22 @@ std::string text(std::mt19937_64& random, Bytes size) {
 }
 
 }  // namespace
+
+std::string gzip(std::string_view bytes, int level) {
+  constexpr int gzip_window = MAX_WBITS + 16;
+  z_stream stream{};
+  deflateInit2(&stream, level, Z_DEFLATED, gzip_window, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+  std::string packed(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = unsigned_data(bytes);
+  stream.avail_in = static_cast<uInt>(bytes.size());
+  stream.next_out = reinterpret_cast<unsigned char*>(packed.data());
+  stream.avail_out = static_cast<uInt>(packed.size());
+  const int result = deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  if (result != Z_STREAM_END) throw std::runtime_error("gzip failed");
+  return packed;
+}
 
 Layer make_layer(const LayerSpec& spec) {
   std::mt19937_64 random{std::hash<std::string>{}(spec.name)};

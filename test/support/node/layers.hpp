@@ -28,6 +28,8 @@ Layer make_layer(const LayerSpec& spec);
 // Holds the host's static busybox as /busybox.
 Layer make_busybox_layer();
 
+std::string gzip(std::string_view bytes, int level);
+
 // "sha256:" and 64 hex digits.
 std::string digest_of(std::string_view bytes);
 

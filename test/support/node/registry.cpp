@@ -52,7 +52,10 @@ class Registry::Exchange {
 
   bool answer() {
     if (!sleep(registry_.link_.latency)) return false;
-    if (request_.path == "/v2/") return peer_.send_head(200);
+    // CRI-O sends a password only if it is asked for one here.
+    if (request_.path == "/v2/") {
+      return peer_.send_head(401, 0, "WWW-Authenticate: Basic realm=\"test\"\r\n");
+    }
     const Route route{request_.path};
     repository_ = &registry_.repositories_[route.name];
     ++traffic().requests;
@@ -167,6 +170,7 @@ class Registry::Exchange {
     if (const auto status = start > 0 ? refusal_of(Step::range) : std::nullopt)
       return refuse(*status);
     if (fault() == Fault::ignores_range) start = 0;
+    if (fault() == Fault::compresses && start == 0) return send_compressed(layer);
     const Instant warm_at = now() + repository_->spec.delay;
     const auto cold = [&] { return fault() == Fault::slow_first_byte && now() < warm_at; };
 
@@ -174,6 +178,12 @@ class Registry::Exchange {
     const bool sent = hold_while(cold) && send_head(layer, start) && send_body(layer, start);
     --traffic().downloading;
     return sent;
+  }
+
+  bool send_compressed(const Blob& layer) {
+    const Blob encoded{.bytes = gzip(layer.bytes, 1)};
+    return peer_.send_head(200, encoded.bytes.size(), "Content-Encoding: gzip\r\n") &&
+           send_body(encoded, 0);
   }
 
   bool send_body(const Blob& layer, Bytes offset) {

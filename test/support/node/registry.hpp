@@ -27,6 +27,7 @@ enum class Fault {
   mute,             // The manifest is never answered.
   slow_first_byte,  // Each request for a layer waits ImageSpec::delay, as at a cold cache.
   ignores_range,
+  compresses,         // Whole layers are sent with a Content-Encoding.
   corrupt_once,       // One byte is wrong in the first response for each layer.
   too_many_requests,  // The manifest gets 429.
   unavailable,        // The manifest gets 503.

@@ -30,13 +30,16 @@ TEST_CASE("every key reaches its setting") {
                      .progress_timeout = 90s,
                      .pull_timeout = 90min,
                      .slow_threshold = 250ms,
-                     .max_slow = 0},
+                     .max_slow = 0,
+                     .reserve = {0.125, 20 * gibibyte},
+                     .background_rate = 10'000'000},
       .progress_source = ProgressSource::none,
       .log_format = LogFormat::json,
       .log_level = LogLevel::debug,
       .pre_pull_images = {"busybox:1.37"},
   };
   expected.scheduling.registries["docker.io"] = {.rate = {1.5, 3}, .max_parallel = 2};
+  expected.outage_fallback_images.push_back({"registry.example.com", "platform/*"});
   expected.pinned_images.push_back({"registry.k8s.io", "pause", "3.*"});
   expected.priority_rules.push_back({.priority = scheduler::Priority::background,
                                      .namespaces = {"batch-*", "no"},

@@ -59,6 +59,8 @@ imagePullProgressTimeout: 90s
 imagePullTimeout: 1.5h
 slowPullThreshold: 250ms
 maxSlowPulls: 0
+backgroundDiskReserve: [12.5%, 20Gi]
+backgroundBandwidth: 10M
 logging: {format: json, level: debug}
 registryLimits:
   Index.Docker.io: {registryPullQPS: 1.5, registryBurst: 3, maxParallelImagePulls: 2}
@@ -84,6 +86,7 @@ imagePolicy:
     requireDigest: true
 prePullImages: ["busybox:1.37"]
 pinnedImages: ["registry.k8s.io/pause:3.*"]
+outageFallbackImages: ["registry.example.com/platform/*"]
 )");
 }
 

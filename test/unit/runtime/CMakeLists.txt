@@ -1,1 +1,1 @@
-pulld_test(runtime LABEL unit LINK pulld_driver)
+pulld_test(runtime LABEL unit LINK pulld_driver Boost::headers)

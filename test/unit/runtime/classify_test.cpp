@@ -212,5 +212,39 @@ TEST_CASE("download permits are shared from containerd 2.1 on") {
   }
 }
 
+TEST_CASE("what CRI-O says of the artifact does not make the image invalid") {
+  const std::string text =
+      "unable to pull image or OCI artifact: pull image err: reading blob sha256:a: unexpected "
+      "EOF; "
+      "artifact err: choosing an instance: no image found in image index for architecture";
+  CHECK(outcome(text) == transient);
+}
+
+TEST_CASE("an outage is the registry's own failure to resolve the name") {
+  const auto is_outage = [](const std::string& text, Code code = Code::unknown) {
+    return means_outage({.code = code, .message = text}, "r.test:5000");
+  };
+  const std::string request = resolving + "failed to do request: Head \"";
+  const std::string status = resolving + "unexpected status from HEAD request to ";
+  const auto from_host = [](const std::string& host) {
+    return resolving + "pulling from host " + host + " failed with status code [manifests v1]: 503";
+  };
+  CHECK(is_outage(request + url + "\": dial tcp 10.0.0.1:5000: connect: connection refused"));
+  CHECK(is_outage(request + url + "\": dial tcp 10.0.0.1:5000: i/o timeout"));
+  CHECK(is_outage(status + url + ": 502 Bad Gateway"));
+  CHECK(is_outage(from_host("r.test:5000")));
+
+  for (const char* refusal : {": 401 -", ": 403 -", ": 404 -", ": 429 -"}) {
+    CHECK_FALSE(is_outage(status + url + refusal));
+  }
+  CHECK_FALSE(is_outage(request + url + "\": dial tcp: lookup r.test: no such host"));
+  CHECK_FALSE(is_outage(request + url + "\": x509: certificate has expired"));
+  CHECK_FALSE(is_outage(request + url + "\": context canceled", Code::cancelled));
+  CHECK_FALSE(is_outage(copying + "unexpected status code " + url + ": 503 -"));
+  CHECK_FALSE(is_outage(pulling + "lease does not exist: not found", Code::not_found));
+  CHECK_FALSE(is_outage(status + "https://mirror.test/v2/app/manifests/v1?ns=r.test: 503 -"));
+  CHECK_FALSE(is_outage(from_host("mirror.test")));
+}
+
 }  // namespace
 }  // namespace pulld::runtime

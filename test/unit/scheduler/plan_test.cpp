@@ -211,6 +211,18 @@ TEST_CASE_METHOD(Planned, "a connection that dies within a layer is replaced") {
   }
 }
 
+TEST_CASE_METHOD(Planned, "a stalled pull that holds every permit to unpack gives way") {
+  context.policy.max_slow = 0;
+  context.tuning.rules.reconnect = false;
+  const int permits = context.runtime.traits.unpack_permits = GENERATE(0, 1, 2);
+  Pull& stuck = downloading("stuck", large);
+  stall(stuck, 5s);
+  CHECK(about_stalls() == "nothing");
+
+  show(start("healthy"), 1s, {{.digest = "healthy", .size = small}});
+  CHECK(about_stalls() == (permits == 1 ? "stop stuck" : "nothing"));
+}
+
 TEST_CASE_METHOD(Planned, "a wait for the first byte is cut short only by the progress timeout") {
   context.policy.max_slow = 0;
   Pull& pull = start("a");

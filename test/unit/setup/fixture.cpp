@@ -119,6 +119,7 @@ FakeNode::FakeNode(const std::string& flavour) {
   for (const auto& [inside, text] : flavours.at(flavour)()) write(inside, text);
   write("/etc/pulld/config.yaml", read_file(source_dir() / "deploy/config.yaml"));
   write("/lib/systemd/system/pulld.socket", read_file(source_dir() / "systemd/pulld.socket"));
+  write("/usr/bin/unpigz", "");
   fs::create_directories(path("/run/systemd/system"));
   const bool rancher = flavour == "k3s" || flavour == "rke2";
   runs = {{rancher ? flavour + "-agent.service" : "kubelet.service", 1}, {"containerd.service", 1}};
@@ -206,12 +207,12 @@ std::string FakeNode::set_up(const setup::SetupOptions& options) {
 }
 
 setup::KubeletSettings FakeNode::kubelet() const {
-  const setup::Tree tree{dir_.path()};
-  return read_kubelet(tree, find_layout(tree, ""));
+  const Tree tree{dir_.path()};
+  return setup::read_kubelet(tree, setup::find_layout(tree, ""));
 }
 
 config::Settings FakeNode::pulld() const {
-  return read_pulld_config(setup::Tree{dir_.path()});
+  return setup::read_pulld_config(Tree{dir_.path()});
 }
 
 }  // namespace pulld::test

@@ -18,7 +18,7 @@ void check_handed_over(const FakeNode& node) {
 }
 
 Words command_of(const FakeNode& node) {
-  return read_service(setup::Tree{node.path("/")}, "kubelet.service")
+  return setup::read_service(Tree{node.path("/")}, "kubelet.service")
       .value_or(setup::Service{})
       .command;
 }

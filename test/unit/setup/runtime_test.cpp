@@ -174,8 +174,7 @@ TEST_CASE("the shared download limit is offered, and lifted on request") {
 }
 
 TEST_CASE("a runtime without a shared limit is not changed") {
-  const auto [flavour, version] = GENERATE(std::pair{"kubeadm", "2.0.5"},
-                                           std::pair{"nodeadm", "2.1.4"}, std::pair{"generic", ""});
+  const auto [flavour, version] = GENERATE(std::pair{"kubeadm", "2.0.5"}, std::pair{"generic", ""});
   FakeNode node{flavour};
   node.containerd_version = version;
   const std::string before = node.read(containerd_config);
@@ -263,7 +262,13 @@ TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
   }
   SECTION("no progress data") {
     node.alter_daemon = [](auto& daemon) { daemon.progress_available = false; };
-    expect({"no-progress-data"}, 0, "lower slowPullThreshold");
+    expect({"no-progress-data"}, 0, "raise maxSlowPulls");
+    node.alter_daemon = [](auto& daemon) {
+      daemon.progress_available = false;
+      daemon.no_progress_cause = "it is hidden";
+      daemon.no_progress_fix = "show it";
+    };
+    expect({"no-progress-data"}, 0, "it is hidden\n    fix: show it");
     node.append("/etc/pulld/config.yaml", "progressSource: None\n");
     expect({"no-progress-data"}, 0, "set progressSource to Auto");
   }
@@ -271,6 +276,25 @@ TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
     node.containerd_version = "2.1.0";
     expect({"shared-download-limit"}, 0, "shares 3 downloads");
     setup_fixes_it();
+  }
+  SECTION("one unpack at a time") {
+    node.containerd_version = "2.3.4";
+    expect({"shared-download-limit", "unpack-limit"}, 0, "--tune-runtime");
+    node.set_up({.tune_runtime = true, .restart_runtime = true});
+    CHECK(findings(node).empty());
+  }
+  SECTION("no fast gzip") {
+    node.remove("/usr/bin/unpigz");
+    node.write("/usr/bin/igzip", "");
+    expect({"slow-gzip"}, 0, "install pigz");
+    node.containerd_version = "2.0.5";
+    CHECK(findings(node).empty());
+    node.remove("/usr/bin/igzip");
+    expect({"slow-gzip"}, 0, "install isal");
+  }
+  SECTION("a registry that refuses a layer's parts") {
+    node.alter_daemon = [](auto& daemon) { daemon.range_refused_by = "r.test"; };
+    expect({"range-refused"}, 1, "since concurrent_layer_fetch_buffer is set");
   }
   SECTION("containerd's progress timeout") {
     node.containerd_version = "1.7.9";
@@ -291,6 +315,18 @@ TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
     node.write(pulld_drop_in, "a: b");
     expect({"pulld-config", "kubelet-config"}, 1, "/var/lib/kubelet/config.yaml:");
   }
+}
+
+TEST_CASE("doctor knows that a private /var/tmp hides CRI-O's progress") {
+  FakeNode node{"generic"};
+  node.set_up({.restart_kubelet = true});
+  node.write("/lib/systemd/system/pulld.service",
+             read_file(source_dir() / "systemd/pulld.service"));
+  CHECK(findings(node).empty());
+  node.write("/etc/systemd/system/pulld.service.d/own.conf", "[Service]\nPrivateTmp=yes\n");
+  CHECK(findings(node) == Words{"private-tmp"});
+  node.write("/etc/crio/crio.conf.d/10.conf", "[crio.image]\nbig_files_temporary_dir = '/big'\n");
+  CHECK(findings(node).empty());
 }
 
 TEST_CASE("doctor knows CRI-O's progress timeout") {

@@ -1,4 +1,4 @@
-#include "pulld/setup/tree.hpp"
+#include "pulld/base/tree.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@
 #include "pulld/base/files.hpp"
 #include "pulld/base/units.hpp"
 
-namespace pulld::setup {
+namespace pulld {
 namespace {
 
 namespace fs = std::filesystem;
@@ -141,4 +141,4 @@ std::string name_of(const std::string& path) {
   return fs::path{path}.filename();
 }
 
-}  // namespace pulld::setup
+}  // namespace pulld

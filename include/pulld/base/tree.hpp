@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace pulld::setup {
+namespace pulld {
 
 using Content = std::optional<std::string>;  // Unset: there is no such file.
 
@@ -47,4 +47,4 @@ class Tree {
 std::string parent_of(const std::string& path);
 std::string name_of(const std::string& path);
 
-}  // namespace pulld::setup
+}  // namespace pulld

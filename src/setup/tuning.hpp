@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "containerd_edits.hpp"
+#include "runtime.hpp"
+
+// The runtime's settings that make pulls faster. docs/performance.md has what each is worth.
+namespace pulld::setup {
+
+// Enough for pulld's default ceiling of 16 pulls, at containerd's three layers each.
+inline constexpr long lifted_download_limit = 48;
+
+// What one setting should be on this node, or else why it stays as it is.
+struct Advice {
+  std::optional<ContainerdSetting> setting;
+  std::string why;
+};
+
+Advice advise_downloads(const Runtime& runtime);
+Advice advise_unpacks(const Tree& node, const Runtime& runtime);
+Advice advise_parts(const Tree& node, const Runtime& runtime);
+
+// The package to install, if containerd would decompress faster with a program that it lacks.
+struct Inflater {
+  std::string program;
+  std::string package;
+};
+std::optional<Inflater> missing_inflater(const Tree& node, const Runtime& runtime);
+
+}  // namespace pulld::setup

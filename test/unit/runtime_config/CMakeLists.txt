@@ -1,0 +1,1 @@
+pulld_test(runtime_config LABEL unit LINK pulld_runtime_config pulld_support_system)
