@@ -41,7 +41,7 @@ Value image_setting(View images, const char* key, Value otherwise) {
 toml::table images_settings(toml::table& all, const ContainerdFiles& files, Version version) {
   toml::table images;
   const toml::table* own = all["plugins"][cri_images_plugin].as_table();
-  if (own != nullptr && version[0] >= 2) images = *own;
+  if (own != nullptr && (version[0] >= 2 || files.format >= 3)) images = *own;
   if (toml::table* older = all["plugins"][files.images_plugin()].as_table();
       older != nullptr && files.format < 3) {
     for (const char* newer_key : {"use_local_image_pull", "concurrent_layer_fetch_buffer"}) {

@@ -18,7 +18,8 @@ bool is_at_least_2_1(Node& node) {
 TEST_CASE("under each setting a healthy image passes a stuck one, and is fetched once") {
   if (!have_node("containerd's settings")) return left_out();
   const std::string toml =
-      GENERATE(in_parts, in_parts + "max_concurrent_downloads = 48\nmax_concurrent_unpacks = 256\n",
+      GENERATE(as<std::string>{}, in_parts,
+               in_parts + "max_concurrent_downloads = 48\nmax_concurrent_unpacks = 256\n",
                transfer + "max_concurrent_downloads = 48\nmax_concurrent_unpacks = 2\n",
                std::string{"[plugins.\"io.containerd.grpc.v1.cri\".containerd]\n"
                            "discard_unpacked_layers = true\n"});

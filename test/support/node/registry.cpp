@@ -157,7 +157,9 @@ class Registry::Exchange {
     const std::size_t size = blob.bytes.size();
     std::string headers = fmt::format("Content-Type: {}\r\nDocker-Content-Digest: {}\r\n",
                                       blob.media_type, blob.digest);
-    if (start == 0) return peer_.send_head(200, size, headers);
+    const bool is_partial =
+        blob.payload && !request_.range.empty() && fault() != Fault::ignores_range;
+    if (!is_partial) return peer_.send_head(200, size, headers);
     headers += fmt::format("Content-Range: bytes {}-{}/{}\r\n", start, size - 1, size);
     return peer_.send_head(206, size - start, headers);
   }
@@ -167,7 +169,7 @@ class Registry::Exchange {
     ++traffic().layer_requests;
     if (start > 0) ++traffic().range_requests;
     if (start >= std::ssize(layer.bytes)) return refuse(416);
-    if (const auto status = start > 0 ? refusal_of(Step::range) : std::nullopt)
+    if (const auto status = request_.range.empty() ? std::nullopt : refusal_of(Step::range))
       return refuse(*status);
     if (fault() == Fault::ignores_range) start = 0;
     if (fault() == Fault::compresses && start == 0) return send_compressed(layer);

@@ -38,7 +38,7 @@ enum class Step {
   token,
   manifest,
   layer,
-  range,    // A request for the rest of a layer.
+  range,    // A request for a layer with a Range header.
   storage,  // A request for a layer where a redirect has led; see ImageSpec::redirects.
 };
 
