@@ -37,7 +37,9 @@ std::optional<Bytes> parse_quantity(std::string_view text) {
     const auto power = prefix == "k" ? 1 : prefixes.find(prefix) + 1;
     number *= std::pow(binary.empty() ? 1000 : 1024, power);
   }
-  return number <= largest_quantity ? std::optional{std::llround(number)} : std::nullopt;
+  // Kubernetes rounds up too, so that a fraction is never taken for none.
+  return number <= largest_quantity ? std::optional{static_cast<Bytes>(std::ceil(number))}
+                                    : std::nullopt;
 }
 
 std::string format_quantity(Bytes bytes) {

@@ -56,6 +56,13 @@ CLI::Validator one_of(const std::vector<std::string>& choices) {
   return CLI::IsMember{choices};
 }
 
+// The choice stays unset unless a flag is given, which add_flag() would not leave it.
+CLI::Option* add_lasting_flag(CLI::App& app, const char* names, std::optional<bool>& choice,
+                              const char* description) {
+  return app.add_flag_function(
+      names, [&choice](std::int64_t count) { choice = count > 0; }, description);
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -179,11 +186,12 @@ class CommandLine {
     auto* lift = app.add_flag("--lift-download-limit", setup_.lift_download_limit,
                               "Let containerd 2.1+ run more than three downloads across all pulls");
     auto* tune =
-        app.add_flag("--tune-runtime,!--no-tune-runtime", setup_.tune_runtime,
-                     "Give containerd the settings that suit this node, that one included");
-    auto* parts = app.add_flag("--fetch-in-parts,!--no-fetch-in-parts", setup_.fetch_in_parts,
-                               "Let containerd 2.1+ fetch a layer over many connections; needs "
-                               "registries that take Range");
+        add_lasting_flag(app, "--tune-runtime,!--no-tune-runtime", setup_.tune_runtime,
+                         "Lift the download limit, and unpack in parallel where it is safe");
+    auto* parts =
+        add_lasting_flag(app, "--fetch-in-parts,!--no-fetch-in-parts", setup_.fetch_in_parts,
+                         "Let containerd 2.1+ fetch a layer over many connections; needs "
+                         "registries that take Range");
     mode->check(one_of({"auto", "serial", "parallel"}));
     metrics->type_name("IP:PORT")->check(metrics_address_problem);
     app.add_flag("--restart-kubelet", setup_.restart_kubelet, "Restart the kubelet if it needs to");

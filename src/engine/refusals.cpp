@@ -48,6 +48,10 @@ rpc::Reply of(const scheduler::Answer& answer, const scheduler::Policy& policy,
       return refusal(Code::unavailable, "shutting down; the next pull resumes this one");
     case PullResult::no_space:
       return refusal(Code::unknown, describe(answer.shortage));
+    case PullResult::login_spent:
+      return refusal(Code::unknown,
+                     "the pull was stuck, and its login works only once; the "
+                     "kubelet's next try brings another");
     case PullResult::success:
     case PullResult::error:
     case PullResult::abandoned:

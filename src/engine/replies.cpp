@@ -25,10 +25,8 @@ void Replies::note(const scheduler::Event& event) {
 }
 
 bool Replies::show_outage(const scheduler::Answer& answer, std::string_view registry) const {
-  const auto found = pulls_.find(answer.pull);
-  if (found != pulls_.end() && found->second.registry_answered) return false;
-  if (answer.result == PullResult::no_progress) return true;
-  return answer.result == PullResult::error &&
+  // A silence is no proof: it may be a mirror's, or hide a 429 that the runtime waits out.
+  return answer.result == PullResult::error && !pulls_.at(answer.pull).registry_answered &&
          runtime::means_outage(last(answer.pull).status, registry);
 }
 

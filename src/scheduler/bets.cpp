@@ -89,6 +89,10 @@ bool Bets::may_pause_for_trial(const Pull& pull, const Pull& for_whom) const {
 
 bool Bets::may_lose_staged(const Pull& pull, const Staging& staging) const {
   const Tuning& tuning = estimates_.tuning();
+  // The stop fails it, and a cold cache may well take this long.
+  const Duration stuck_for =
+      pull.stalled() ? pull.download().silence() : pull.download().requesting_for();
+  if (pull.has_single_use_login() && stuck_for < tuning.risky_reconnect) return false;
   if (pull.stalled()) {
     return pull.download().silence() >=
            std::clamp(staging.receiving_for(), tuning.silence, tuning.longest_grace);

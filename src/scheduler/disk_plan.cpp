@@ -119,7 +119,8 @@ std::optional<Wait> DiskPlan::wait_for_temporary_space(const Pull& pull) const {
   Bytes staged = 0;
   for (const Pull* other : table_.running()) {
     if (!will_take_space(*other)) continue;
-    others_run = true;
+    // Those that came later have had their wait, and must not keep it waiting for ever.
+    others_run |= other->runs_alone() || (other->placed_at <= pull.placed_at);
     one_runs_alone |= other->runs_alone();
     staged += other->download().staged_bytes();
   }

@@ -78,6 +78,8 @@ std::string_view name(PullResult result) {
       return "shutdown";
     case PullResult::no_space:
       return "no_space";
+    case PullResult::login_spent:
+      return "login_spent";
   }
   return "unknown";
 }

@@ -229,6 +229,7 @@ std::optional<Action> Walk::displace(const Pull& pull, WaitReason shortage) cons
   if (std::ranges::none_of(table_.running(), holds_slot)) return std::nullopt;
   if (Pull* cheapest = least_staged(shortage, pull)) {
     if (!bets_.may_displace(*cheapest)) return std::nullopt;
+    if (cheapest->has_single_use_login()) return End{cheapest, PullResult::login_spent};
     return Stop{cheapest, PauseReason::displaced, true};
   }
   std::vector<Pull*> slow;

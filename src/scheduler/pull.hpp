@@ -157,6 +157,9 @@ struct Pull {
     return measured.flushed_nothing && !download().attempt_stepped() &&
            download().partial_bytes() == 0;
   }
+  [[nodiscard]] bool has_single_use_login() const {
+    return download().staging() && download().staging()->seen().single_use_login;
+  }
   // CRI-O locks its store while it unpacks, and other pulls then cannot begin or end a layer.
   [[nodiscard]] bool awaits_store() const {
     const auto& staging = download().staging();

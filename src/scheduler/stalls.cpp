@@ -217,6 +217,7 @@ StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
       return {Move{pull, Place::overflow}};
     }
     if (timed_out || (pull->observed() && needs_reconnect(estimates, table, *pull))) {
+      if (pull->has_single_use_login()) return {End{pull, PullResult::login_spent}};
       const auto wait = token_wait(context.now, table, *pull);
       if (!wait && context.runtime.reachable) return {Reconnect{pull, timed_out}};
       if (wait) plan.wake_at = std::min(plan.wake_at.value_or(wait->until), wait->until);

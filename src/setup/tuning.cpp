@@ -149,6 +149,12 @@ void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices) {
     plan.notes.emplace_back("Only containerd has settings for setup to tune.");
     return;
   }
+  if (tunes && runtime.version_is_guessed && !runtime.containerd.shares_downloads()) {
+    plan.notes.emplace_back(
+        "Nothing was tuned: containerd's version is unknown, and its config's format suits 1.x. "
+        "Run setup again on the node.");
+    return;
+  }
   // One layer's parts would take all of three permits.
   const Advice downloads = advise_downloads(runtime);
   if (choices.lift_download_limit || tunes) {

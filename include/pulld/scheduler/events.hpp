@@ -45,6 +45,7 @@ enum class PullResult {
   queue_full,
   shutdown,
   no_space,
+  login_spent,  // It was stuck, and another attempt needs a new call from the kubelet.
 };
 
 // Why a pull does not fit on the disk.

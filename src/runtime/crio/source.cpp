@@ -213,7 +213,7 @@ class CrioSource final : public ProgressSource {
     const Prepared prepared = std::exchange(pull.prepared, nullptr);
     if (pull.login.is_missing()) {
       return prepared({.code = rpc::Code::unknown,
-                       .message = "pulld: the pull was stuck, and its login works only once; the "
+                       .message = "pulld: the pull was stopped, and its login works only once; the "
                                   "kubelet's next try brings another"},
                       {});
     }

@@ -51,15 +51,13 @@ TEST_CASE("a mirror that is down does not hide the origin's refusal") {
   CHECK_FALSE(rig.pull("app").wait().ok());
 }
 
-TEST_CASE("a registry that never answers is down too, but not one that stalls within a layer") {
+TEST_CASE("a silence is no outage, as it may hide a refusal") {
   if (!have_node("a registry outage")) return left_out();
   Rig rig{unlimited + "outageFallbackImages: ['*/app']\nimagePullProgressTimeout: 2s\n"};
   rig.registry.add(sized_image("app", megabyte));
   rig.check_pulled(rig.pull("app"), "app");
 
   rig.registry.set_fault("app", Fault::mute);
-  rig.check_pulled(rig.pull("app"), "app");
-  rig.registry.add(sized_image("app", 8 * megabyte, Fault::stall));
   CHECK_THAT(rig.pull("app").wait().error, contains("no progress"));
 }
 

@@ -28,11 +28,11 @@ TEST_CASE("a bandwidth is in bytes a second, as people write that") {
 }
 
 TEST_CASE("a bandwidth or a reserve that could be misread is refused") {
-  for (const char* text : {"100", "10m", "100Mbit", "10Mbps", "10Mb", "-1M", "1e99"}) {
+  for (const char* text : {"100", "0.4", "10m", "100Mbit", "10Mbps", "10Mb", "-1M", "1e99"}) {
     CHECK_THAT(problems_of(pulld_file(std::string{"backgroundBandwidth: "} + text)),
                contains("bytes a second"));
   }
-  for (const char* text : {"15", "101%", "lots", "[15%, 5x]"}) {
+  for (const char* text : {"15", "0.15", "101%", "lots", "[15%, 5x]"}) {
     CHECK_THAT(problems_of(pulld_file(std::string{"backgroundDiskReserve: "} + text)),
                contains("such as 15% or 20Gi"));
   }

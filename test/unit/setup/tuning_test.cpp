@@ -92,6 +92,16 @@ TEST_CASE("the operator's higher values stay") {
   CHECK(node.read(containerd_config) == "version = 3\n" + own);
 }
 
+TEST_CASE("in an image, an older format is not tuned until setup runs on the node") {
+  TunedNode node;
+  node.write(containerd_config, "version = 2\n");
+  node.live = false;
+  CHECK_THAT(node.set_up(both), contains("Nothing was tuned: containerd's version is unknown"));
+  node.live = true;
+  node.set_up();
+  CHECK(node.has_line("max_concurrent_unpacks"));
+}
+
 TEST_CASE("a journal from before these flags still opens, and undoes") {
   TunedNode node;
   const auto stock = node.snapshot();
