@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "order.hpp"
+
 namespace pulld::scheduler {
 
 // The layers that it will still be fetching when a pull started now gets its first byte.
@@ -123,6 +125,28 @@ Duration Load::wait_for_cores(const Pull& pull) const {
       std::max(estimates_.download_time(pull), estimates_.time_by_streams(pull)) +
       estimates_.setup(pull);
   return std::max(Duration{}, backlogs[at_once - 1] - ready_in);
+}
+
+// A small image on a fast link has all its bytes before a pause could hold it for the cores.
+std::optional<Instant> Load::stagger(const Pull& pull) const {
+  const Context& context = estimates_.context();
+  const Tuning& tuning = context.tuning;
+  const Instant until = pull.arrived_at + tuning.longest_stagger;
+  if (!context.policy.adaptive || !tuning.rules.stagger_small ||
+      !context.runtime.traits.can_resume || pull.attempts.count > 0 ||
+      pull.priority() == Priority::critical || needs_no_bytes(pull) || context.now >= until) {
+    return std::nullopt;
+  }
+  int small = 0;
+  bool one_unpacks = false;
+  for (const Pull* other : table_.running()) {
+    const bool unpacks = other->verdict.phase == Phase::unpacking;
+    const Instant fetched_until = unpacks ? other->verdict.phase_since : context.now;
+    if (other->attempts.count > 1 || fetched_until - other->placed_at > tuning.moment) continue;
+    ++small;
+    one_unpacks |= unpacks && other->download().total() > 0;
+  }
+  return one_unpacks && small >= estimates_.node().cores ? std::optional{until} : std::nullopt;
 }
 
 }  // namespace pulld::scheduler

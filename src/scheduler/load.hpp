@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
@@ -21,6 +22,8 @@ class Load {
   [[nodiscard]] bool link_has_room(const Pull& pull) const;
   // How long before there are cores for it the pull would be ready to unpack, if it ran now.
   [[nodiscard]] Duration wait_for_cores(const Pull& pull) const;
+  // Until when a pull that has never run waits for small images to unpack, if it does.
+  [[nodiscard]] std::optional<Instant> stagger(const Pull& pull) const;
 
  private:
   [[nodiscard]] int lasting_streams(const Pull& pull);

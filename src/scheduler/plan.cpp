@@ -177,6 +177,7 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
   }
   if (const auto wait = wait_for_same_image(pull)) return *wait;
   if (waits_for_link(entry)) return Wait{WaitReason::pulls_ahead};
+  if (const auto until = load_.stagger(pull)) return Wait{WaitReason::cores_busy, *until};
   // Once one pull waits for the cores, so do the longer ones behind it.
   cores_taken_ |= load_.wait_for_cores(pull) > Duration{};
   if (cores_taken_ && pull.download().sized() && !pull.stalled() && !entry.overdue()) {

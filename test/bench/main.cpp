@@ -34,7 +34,7 @@ int main(int argc, char** argv) try {
   auto* workloads = add_list("--workloads", options.workloads)
                         ->check(name_of_one(all_workloads()) | name_of_one(large_workloads()));
   auto* settings = add_list("--settings", options.settings)->check(name_of_one(all_settings()));
-  app.add_option("--runs", options.runs, "Race this often, and keep the median run")
+  app.add_option("--runs", options.runs, "Measure this often, and keep the median run")
       ->check(CLI::Range(1, 99));
   auto* smoke = app.add_flag("--smoke", options.smoke, "Only see that it works, with tiny sizes");
   app.add_flag("--update-docs", options.update_docs, "Write the results to docs/performance.md")

@@ -49,13 +49,15 @@ std::vector<Race> race_all(const Options& options, const std::vector<Workload>& 
   return races;
 }
 
+std::string count_runs(const Options& options) {
+  return options.runs == 1 ? "one run each" : fmt::format("the median of {} runs", options.runs);
+}
+
 std::string conditions(const Options& options, const Platform& platform) {
-  const std::string runs =
-      options.runs == 1 ? "one run each" : fmt::format("the median of {} runs", options.runs);
   const bool has_igzip = !platform.containerd.starts_with("1.") && test::find_tool("igzip");
   const char* gzip = has_igzip ? "igzip" : test::find_tool("unpigz") ? "unpigz" : "its own gzip";
   return fmt::format("kubelet {}, {}; unpacking with {}; {}.\n", kubelet_version(),
-                     platform.describe(), gzip, runs);
+                     platform.describe(), gzip, count_runs(options));
 }
 
 void run_races(const Options& options, const Platform& platform, const std::optional<Page>& page) {
@@ -84,8 +86,15 @@ void run_tuning(const Options& options, const Platform& platform, const std::opt
 
 bool run_overhead(const Options& options, const Platform& platform,
                   const std::optional<Page>& page) {
-  const std::vector<Figure> figures = measure_overhead(options.smoke ? least_effort : Effort{});
-  const std::string report = fmt::format("{}.\n\n{}", platform.describe(), overhead_table(figures));
+  std::vector<std::vector<Figure>> runs(options.runs);
+  for (auto& run : runs) run = measure_overhead(options.smoke ? least_effort : Effort{});
+  std::vector<Figure> figures;
+  for (std::size_t row = 0; row < runs.front().size(); ++row) {
+    std::ranges::sort(runs, {}, [row](const auto& run) { return run.at(row).value; });
+    figures.push_back(runs.at(runs.size() / 2).at(row));
+  }
+  const std::string report = fmt::format("{}; {}.\n\n{}", platform.describe(), count_runs(options),
+                                         overhead_table(figures));
   show(report);
   if (page) page->set_overhead(report);
   return options.smoke || std::ranges::none_of(figures, &Figure::missed);

@@ -160,6 +160,8 @@ std::string wait_table(const std::vector<Race>& races) {
     rows.push_back(Comparison{race, "", &Outcome::mean_wait}.row(race.workload.name));
   }
   if (std::ranges::any_of(races, all_images_came)) rows.push_back(traffic_row(races));
+  // The ideal has one connection for each layer, so it is no bound here.
+  for (Row& row : rows) row.pop_back();
   return table(rows);
 }
 

@@ -20,6 +20,7 @@ struct Rules {
   bool limit_streams = true;       // No download starts while those ahead fill the link.
   bool start_early = true;         // The next download starts before the last one ends.
   bool spare_cores = true;         // No download starts long before it could unpack.
+  bool stagger_small = true;       // No pull starts while small images keep every core unpacking.
   bool infer_permits = true;       // Shared download permits are tracked, and freed.
   bool measure_by_stop = true;     // A link too slow to show progress is measured by a stop.
   bool trial = true;               // On a slow link, each pull runs for a moment.
@@ -133,12 +134,13 @@ struct Tuning {
   Duration lateness = Seconds{6};  // A deadline is this long after the runtime alone would be done.
   Duration quantum = Seconds{2};   // The shortest turn of one tenant before another's.
   int free_turns = 3;              // Shorter turns that a pull may be given, such as its probe.
-  int most_paused = 32;            // Each holds a lease, so past this pulld stops probing.
-  int shortlist = 6;               // Of namespaces, and of each one's pulls.
-  int remembered_pulls = 32;       // Complete ones, in the model of the runtime alone.
-  Duration model_period = Seconds{1};  // That model is run again at least this often.
-  int most_ranked = 64;                // More running pulls are ranked only after an inspection.
-  int namespaces_per_pull = 4;         // Whose place in line a shared pull can use.
+  Duration longest_stagger = Seconds{2};  // Its size is unknown, and it may be the shortest of all.
+  int most_paused = 32;                   // Each holds a lease, so past this pulld stops probing.
+  int shortlist = 6;                      // Of namespaces, and of each one's pulls.
+  int remembered_pulls = 32;              // Complete ones, in the model of the runtime alone.
+  Duration model_period = Seconds{1};     // That model is run again at least this often.
+  int most_ranked = 64;                   // More running pulls are ranked only after an inspection.
+  int namespaces_per_pull = 4;            // Whose place in line a shared pull can use.
 
   // The account of what stops cost. It leaves room below the bounds that the docs state.
   Duration time_allowance = Seconds{6};

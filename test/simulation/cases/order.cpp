@@ -148,6 +148,17 @@ void a_small_image_does_not_wait_for_a_long_unpack(Play& play) {
   play.at_most("the small one's wait", play.run(scenario).wait(1), 3.5);
 }
 
+void small_images_on_a_fast_link_do_not_all_unpack_together(Play& play) {
+  Scenario scenario{.policy = adaptive_policy(),
+                    .runtime = play.each_containerd(),
+                    .link_rate = 500e6,
+                    .unpack_rate = 20e6,
+                    .cores = 2};
+  for (int i = 0; i < 5; ++i) scenario.add(0.1 * i, 10, Fault::none, 3);
+  play.at_most("mean wait, over that of unlimited pulls",
+               play.run(scenario).mean_wait() / simulate_alone(scenario).mean_wait(), 0.9);
+}
+
 }  // namespace
 
 std::vector<Case> order_cases() {
@@ -166,6 +177,7 @@ std::vector<Case> order_cases() {
       {"capped-connections", auto_widens_at_once_when_each_connection_is_capped},
       {"slow-registry", a_slow_registrys_pull_runs_beside_a_fast_ones},
       {"download-during-unpack", the_next_download_starts_while_the_last_one_unpacks},
+      {"small-unpacks", small_images_on_a_fast_link_do_not_all_unpack_together},
       {"few-cores", where_unpacking_is_the_narrower_path_images_unpack_in_turn},
       {"long-unpack", a_small_image_does_not_wait_for_a_long_unpack},
   };

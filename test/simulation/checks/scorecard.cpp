@@ -56,6 +56,7 @@ std::vector<Ablation> ablations() {
            {"limit_streams", &Rules::limit_streams},
            {"start_early", &Rules::start_early},
            {"spare_cores", &Rules::spare_cores},
+           {"stagger_small", &Rules::stagger_small},
            {"infer_permits", &Rules::infer_permits},
            {"measure_by_stop", &Rules::measure_by_stop},
            {"trial", &Rules::trial},
