@@ -251,7 +251,7 @@ class Engine::Impl {
 
   void backend_changed() {
     // Callers that came before the runtime did may have short names, which CRI-O reads its own way.
-    const bool on_crio = backend().crio.has_value();
+    const bool on_crio = backend().reads_registries_conf();
     if (std::exchange(on_crio_, on_crio) != on_crio) admit_again();
     apply(scheduler_.set_runtime(now(), backend().state));
     // Not sooner: a pod's pull can join a pre-pull only if both keys are made for one runtime.

@@ -58,7 +58,8 @@ class Runtime::Impl {
   Client& client() { return client_; }
 
   std::vector<image::Reference> meanings_of(std::string_view name) {
-    if (backend().crio && image::is_short_name(name)) return short_names_.resolve(name);
+    if (backend().reads_registries_conf() && image::is_short_name(name))
+      return short_names_.resolve(name);
     const auto reference = image::parse_reference(name);
     return reference ? std::vector{*reference} : std::vector<image::Reference>{};
   }

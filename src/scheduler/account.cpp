@@ -38,10 +38,13 @@ bool affords_bytes(const Estimates& estimates, const Pull& pull) {
   const bool may_lose = may_lose_partial_layers(pull);
   const Bytes worst = pull.account.lost_bytes + buffered +
                       (may_lose ? pull.account.bytes_at_risk + bytes_at_stake(pull) : 0);
-  const double allowed =
-      estimates.tuning().bytes_share * static_cast<double>(pull.download().total());
-  return !estimates.tuning().rules.account || (!may_lose && buffered == 0) ||
-         static_cast<double>(worst) <= allowed;
+  const Tuning& tuning = estimates.tuning();
+  const auto total = static_cast<double>(pull.download().total());
+  const bool wastes_parts =
+      buffered > 0 && !pull.stalled() &&
+      static_cast<double>(pull.account.lost_bytes + buffered) > tuning.buffered_share * total;
+  return !tuning.rules.account || (!may_lose && buffered == 0) ||
+         (!wastes_parts && static_cast<double>(worst) <= tuning.bytes_share * total);
 }
 
 bool is_owed_attempt(const Estimates& estimates, const Pull& pull) {

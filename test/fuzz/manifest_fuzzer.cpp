@@ -7,6 +7,9 @@
 using namespace pulld;
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  for (const std::string& listed : image::parse_index(fuzz::as_text(data, size))) {
+    assert(image::is_digest(listed));
+  }
   const auto manifest = image::parse_manifest(fuzz::as_text(data, size));
   if (!manifest) return 0;
   assert(image::is_digest(manifest->config_digest));

@@ -60,6 +60,10 @@ struct Backend {
 
   // What operators are told.
   [[nodiscard]] bool answers() const { return state.reachable && !state.hung; }
+  // Until a slow runtime has told its name, its socket's name decides.
+  [[nodiscard]] bool reads_registries_conf() const {
+    return crio || (!is_containerd && socket.ends_with("/crio.sock"));
+  }
   bool operator==(const Backend&) const = default;
 };
 

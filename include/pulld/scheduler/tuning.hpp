@@ -144,9 +144,10 @@ struct Tuning {
 
   // The account of what stops cost. It leaves room below the bounds that the docs state.
   Duration time_allowance = Seconds{6};
-  double time_share = 0.06;   // Of the pull's own time.
-  double bytes_share = 0.45;  // Of its size, where a stop may lose its partial layers.
-  double extra_requests = 2;  // For each request that the runtime alone would have made.
+  double time_share = 0.06;     // Of the pull's own time.
+  double bytes_share = 0.45;    // Of its size, where a stop may lose its partial layers.
+  double buffered_share = 0.1;  // Likewise, where a stop is sure to lose the parts in memory.
+  double extra_requests = 2;    // For each request that the runtime alone would have made.
   double most_spare_requests = 500;
 
   // Errors.

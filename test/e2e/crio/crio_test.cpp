@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 
 #include "support/catch.hpp"
+#include "support/fake_runtime.hpp"
 #include "support/node/isolate.hpp"
 #include "support/pulld.hpp"
 
@@ -26,6 +27,19 @@ class Mount {
 
  private:
   Path folder_;
+};
+
+// Changes to /etc last as long as this object. It starts without /etc/containers.
+class PrivateEtc {
+ public:
+  PrivateEtc() { std::filesystem::remove_all("/etc/containers"); }
+
+ private:
+  TempDir upper_;
+  TempDir work_;
+  Mount mount_{
+      "/etc", "overlay",
+      "lowerdir=/etc,upperdir=" + upper_.path().string() + ",workdir=" + work_.path().string()};
 };
 
 struct Rig {
@@ -201,12 +215,7 @@ TEST_CASE("pulls that fill the temporary folder together are run again, each alo
 
 TEST_CASE("the image policy judges a short name by where registries.conf sends it") {
   if (!have_node("CRI-O")) return left_out();
-  const TempDir layers;
-  for (const char* name : {"upper", "work"}) std::filesystem::create_directory(layers / name);
-  const Mount etc{"/etc", "overlay",
-                  "lowerdir=/etc,upperdir=" + (layers / "upper").string() +
-                      ",workdir=" + (layers / "work").string()};
-  std::filesystem::remove_all("/etc/containers");
+  const PrivateEtc etc;
   Rig rig{R"(imagePolicy: [{name: official, allow: ["docker.io/library/*", "*/tool"]}])"};
   write_file("/etc/containers/registries.conf", rig.crio.registries_conf());
   for (const char* name : {"miner", "tool"}) rig.registry.add(sized_image(name, megabyte));
@@ -215,6 +224,19 @@ TEST_CASE("the image policy judges a short name by where registries.conf sends i
              contains(rig.registry.reference("miner") + " is not on the allow list"));
   CHECK(rig.registry.traffic("miner").requests == 0);
   rig.check_pulled(rig.pulld.client().pull({.image = "tool:v1"}));
+}
+
+TEST_CASE("a short name is not taken for Docker Hub's while CRI-O has yet to tell its name") {
+  if (!have_node("CRI-O")) return left_out();
+  const PrivateEtc etc;
+  const TempDir dir;
+  FakeRuntime slow{dir / "crio.sock"};
+  slow.hold("/runtime.v1.RuntimeService/Version");
+  slow.let_pulls_succeed();
+  Pulld pulld{{.runtime_socket = slow.socket(),
+               .config = "imagePolicy: [{name: official, allow: ['docker.io/library/*']}]"}};
+  pulld.wait_for_log("connected to the runtime");
+  CHECK_THAT(pulld.client().pull({.image = "app"}).wait().error, contains("registries.conf"));
 }
 
 }  // namespace

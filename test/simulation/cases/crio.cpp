@@ -42,7 +42,7 @@ void failing_images_do_not_outrank_a_first_attempt(Play& play) {
   }
   scenario.add(1, 10);
   const auto starts = play.run(scenario).times<event::Started>(scenario.images.back().name);
-  play.at_most("its start", starts.empty() ? never : starts.front(), 3);
+  play.at_most("its start", starts.at(0), 3);
 }
 
 void a_pull_that_moves_is_never_restarted(Play& play) {

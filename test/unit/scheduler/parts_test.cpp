@@ -81,11 +81,13 @@ TEST_CASE("the parts in memory count against a stop, even where the registry res
   Pull& pull = stages.start("large");
   pull.registry->path.resuming = Resuming::works;
   stages.show_offset(pull, 10 * part, 0);
-  stages.show_offset(pull, 10 * part, 2 * mebibyte);
-  CHECK(pull.download().buffered_bytes() == 18 * mebibyte);
+  stages.show_offset(pull, 10 * part, mebibyte);
+  CHECK(pull.download().buffered_bytes() == 9 * mebibyte);
   CHECK(affords_bytes(stages.estimates, pull));
-  stages.show_offset(pull, 10 * part, 12 * mebibyte);
+  stages.show_offset(pull, 10 * part, 2 * mebibyte);
   CHECK_FALSE(affords_bytes(stages.estimates, pull));
+  pull.verdict.health = Health::stalled;
+  CHECK(affords_bytes(stages.estimates, pull));
 }
 
 }  // namespace
