@@ -1,6 +1,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <array>
 #include <iostream>
 
 #include "commands.hpp"
@@ -56,11 +57,14 @@ CLI::Validator one_of(const std::vector<std::string>& choices) {
   return CLI::IsMember{choices};
 }
 
-// The choice stays unset unless a flag is given, which add_flag() would not leave it.
-CLI::Option* add_lasting_flag(CLI::App& app, const char* names, std::optional<bool>& choice,
-                              const char* description) {
-  return app.add_flag_function(
-      names, [&choice](std::int64_t count) { choice = count > 0; }, description);
+// Adds --NAME and --no-NAME. The choice stays unset unless one of them is given.
+std::array<CLI::Option*, 2> add_lasting_flag(CLI::App& app, const std::string& name,
+                                             std::optional<bool>& choice, const char* description) {
+  auto* on = app.add_flag_callback(
+      "--" + name, [&choice] { choice = true; }, description);
+  auto* off = app.add_flag_callback(
+      "--no-" + name, [&choice] { choice = false; }, "Take back an earlier --" + name);
+  return {on, off->excludes(on)};
 }
 
 class CommandLine {
@@ -185,11 +189,11 @@ class CommandLine {
         "Where to serve metrics; empty turns them off");
     auto* lift = app.add_flag("--lift-download-limit", setup_.lift_download_limit,
                               "Let containerd 2.1+ run more than three downloads across all pulls");
-    auto* tune =
-        add_lasting_flag(app, "--tune-runtime,!--no-tune-runtime", setup_.tune_runtime,
+    const auto [tune, untune] =
+        add_lasting_flag(app, "tune-runtime", setup_.tune_runtime,
                          "Lift the download limit, and unpack in parallel where it is safe");
-    auto* parts =
-        add_lasting_flag(app, "--fetch-in-parts,!--no-fetch-in-parts", setup_.fetch_in_parts,
+    const auto [parts, no_parts] =
+        add_lasting_flag(app, "fetch-in-parts", setup_.fetch_in_parts,
                          "Let containerd 2.1+ fetch a layer over many connections; needs "
                          "registries that take Range");
     mode->check(one_of({"auto", "serial", "parallel"}));
@@ -198,7 +202,7 @@ class CommandLine {
     app.add_flag("--restart-runtime", setup_.restart_runtime, "Restart the runtime if it needs to");
     app.add_flag("--dry-run", setup_.dry_run, "Show the changes as a diff and make none");
     app.add_flag("--undo", setup_.undo, "Restore every file that setup changed")
-        ->excludes(mode, metrics, lift, tune, parts);
+        ->excludes(mode, metrics, lift, tune, untune, parts, no_parts);
   }
 
   void add_doctor() {
