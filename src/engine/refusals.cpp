@@ -16,10 +16,11 @@ std::string describe(const scheduler::Shortage& shortage) {
   const std::string needed = format_bytes(shortage.needed);
   const std::string room = format_bytes(shortage.room);
   if (shortage.for_reserve) {
-    return "this background pull needs about " + needed + " more of the disk, and only " + room +
-           " is left before the kubelet's thresholds (backgroundDiskReserve)";
+    return "no space left for a background pull: it needs about " + needed +
+           " more of the disk, and only " + room +
+           " is free before the kubelet's thresholds (backgroundDiskReserve)";
   }
-  return "the image does not fit on the node's disk: it needs at least " + needed +
+  return "no space left on the node's disk for this image: it needs at least " + needed +
          " more, and at most " + room + " can be had, even after the kubelet's image GC";
 }
 

@@ -96,8 +96,6 @@ bool DiskPlan::is_crowded_out(const Pull& pull) const {
 
 std::optional<Shortage> DiskPlan::crosses_reserve(const Pull& pull) const {
   if (disk_.total == 0 || pull.priority() != Priority::background) return std::nullopt;
-  const Download& download = pull.download();
-  if (download.remaining() == 0 && download.staged_bytes() == 0) return std::nullopt;
   LikelyNeeds needs{context_.tuning, disk_};
   for (const Pull* other : table_.running()) {
     const bool goes_first = other->priority() != Priority::background || other->id < pull.id;
@@ -106,7 +104,14 @@ std::optional<Shortage> DiskPlan::crosses_reserve(const Pull& pull) const {
   const DiskReserve& reserve = context_.policy.reserve;
   const Bytes room =
       disk_.available - std::max(reserve.bytes, share_of(disk_, reserve.share)) - needs.sum();
-  const Bytes need = needs.add(pull);
+  Bytes need = needs.add(pull);
+  // Model weights hardly grow when unpacked, so the likely need would refuse them for good. Where
+  // the runtime can be stopped in a layer, the pull runs until the disk nears the reserve.
+  if (!pull.download().staging()) {
+    const Tuning& tuning = context_.tuning;
+    const Bytes margin = std::min(tuning.unpack_margin, share_of(disk_, tuning.margin_share));
+    need = std::min(need, least_need(tuning, disk_, pull) + margin);
+  }
   if (need == 0 || need <= room) return std::nullopt;
   return Shortage{.needed = need, .room = std::max<Bytes>(room, 0), .for_reserve = true};
 }

@@ -76,6 +76,10 @@ class EventLogger {
     if (finished.retrying > Duration{}) fields.emplace_back("retrying", finished.retrying);
     if (finished.next_try) fields.emplace_back("next_try", *finished.next_try);
     if (finished.result == PullResult::no_space) {
+      // Operators search their logs for the words of ENOSPC.
+      fields.emplace_back("error", finished.shortage.for_reserve
+                                       ? "no space left above backgroundDiskReserve"
+                                       : "no space left on the image file system");
       fields.emplace_back("needed_bytes", finished.shortage.needed);
       fields.emplace_back("room_bytes", finished.shortage.room);
     }

@@ -17,6 +17,6 @@ pulld_fuzzer(manifest LINK pulld_image)
 pulld_fuzzer(pattern LINK pulld_image)
 pulld_fuzzer(reference LINK pulld_image)
 # These two take single files, as their libraries would bring in gRPC and Asio.
-pulld_fuzzer(error SOURCES ${PROJECT_SOURCE_DIR}/src/runtime/classify.cpp LINK pulld_base)
+pulld_fuzzer(error SOURCES ${PROJECT_SOURCE_DIR}/src/runtime/classify.cpp LINK pulld_image)
 pulld_fuzzer(request SOURCES ${PROJECT_SOURCE_DIR}/src/engine/pull_request.cpp
   LINK pulld_image pulld_proto_cri)

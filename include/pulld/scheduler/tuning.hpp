@@ -108,9 +108,11 @@ struct Tuning {
   int fruitless_doublings = 3;           // Of the patience, after a reconnect that gained nothing.
 
   // The disk.
-  double least_expansion =
-      0.9;  // An unpacked layer's size over its download's. gzip can add a little.
+  // The expansion is an unpacked layer's size over its download's.
+  double least_expansion = 0.9;  // gzip can add a little.
   double usual_expansion = 2.5;
+  Bytes unpack_margin = 1024 * mebibyte;  // What unpacking may write before pulld has stopped it.
+  double margin_share = 0.05;             // Of the disk: the most that this margin may take.
   double nearly_full = 0.03;              // Of the disk. It is well past the kubelet's thresholds.
   Duration reclaim_time = Minutes{1};     // The kubelet's eviction manager looks every 10 s.
   Duration image_gc_period = Minutes{5};  // The kubelet's.

@@ -18,8 +18,7 @@ TEST_CASE("a disk that fills gives the caller containerd's error, and gets its s
   const Bytes before = rig.node.used_bytes();
 
   // The download may outrun the guard, which needs two looks at it.
-  CHECK_THAT(rig.pull("huge").wait().error,
-             contains("no space left on device") || contains("does not fit"));
+  CHECK_THAT(rig.pull("huge").wait().error, contains("no space left"));
   CHECK(rig.pulld.metric("pulld_attempts_total") == 1);
   CHECK(eventually([&] { return rig.node.leases().empty(); }));
   CHECK(eventually([&] { return rig.node.used_bytes() < before + megabyte; }));
@@ -62,10 +61,19 @@ TEST_CASE("an image that would fit once an unused one is collected waits short o
   rig.check_resumed("app");
 }
 
+TEST_CASE("a background pull of data that does not compress comes where it fits") {
+  if (!have_node("the disk guard")) return left_out();
+  Rig rig{serial, {.storage_bytes = disk}};
+  const std::string image = rig.registry.add(sized_image("app", 15 * megabyte));
+  rig.registry.limit_rate("app", 20 * megabyte);
+
+  CHECK(run(rig.pulld.ctl({"pull", "--priority", "background", image})).status == 0);
+}
+
 TEST_CASE("a background pull that would pass the kubelet's thresholds is not made") {
   if (!have_node("the disk guard")) return left_out();
   Rig rig{serial + "backgroundDiskReserve: 50%\n", {.storage_bytes = disk}};
-  const std::string image = rig.registry.add(sized_image("app", 10 * megabyte));
+  const std::string image = rig.registry.add(sized_image("app", 14 * megabyte));
   rig.registry.close_gate("app");
 
   const Output output = run(rig.pulld.ctl({"pull", "--priority", "background", image}));

@@ -86,7 +86,7 @@ void an_image_that_fits_after_the_image_gc_waits_for_it(Play& play) {
 void a_pre_pull_stays_clear_of_the_kubelets_thresholds(Play& play) {
   const Runtime runtime =
       play.each("runtime", {Runtime::containerd_1, Runtime::containerd_2, Runtime::crio});
-  const double megabytes = play.each("MB", {200, 800});
+  const double megabytes = play.each("MB", {200, 480, 800});
   Scenario scenario{.policy = adaptive_policy(),
                     .runtime = runtime,
                     .disk = {.total = 10e9, .used = 7e9, .expansion = 2.5}};
@@ -98,6 +98,17 @@ void a_pre_pull_stays_clear_of_the_kubelets_thresholds(Play& play) {
   play.expect("it comes only if it fits", result.calls[0].succeeded() == (megabytes == 200));
   play.at_most("the disk's use", result.most_disk_used, 8.5e9);
   play.at_most("the link's use", result.bytes_sent() / (1000 * scenario.link_rate), 0.06);
+}
+
+void a_pre_pull_that_hardly_grows_is_not_refused_on_a_guess(Play& play) {
+  Scenario scenario = on_disk(play, {.total = 100'000, .used = 70'000});
+  Pod& pod = scenario.add(0, 6'500, Fault::none, play.each("layers", {1, 7}));
+  pod.priority = Priority::background;
+  pod.pre_pull = true;
+  pod.leaves_at = 1000;
+  const Result result = play.run(scenario);
+  play.expect("it comes", result.calls[0].succeeded());
+  play.close_to("MB", result.megabytes(), 6'500, 10);
 }
 
 void a_background_pod_waits_for_one_image_gc_only(Play& play) {
@@ -139,6 +150,7 @@ std::vector<Case> disk_cases() {
       {"stuck-on-disk", a_stuck_pull_keeps_no_room_from_others},
       {"fits-after-gc", an_image_that_fits_after_the_image_gc_waits_for_it},
       {"pre-pull-reserve", a_pre_pull_stays_clear_of_the_kubelets_thresholds},
+      {"pre-pull-of-weights", a_pre_pull_that_hardly_grows_is_not_refused_on_a_guess},
       {"background-pod-reserve", a_background_pod_waits_for_one_image_gc_only},
       {"background-cap", background_pulls_keep_to_their_cap},
   };

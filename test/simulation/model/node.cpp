@@ -187,6 +187,14 @@ bool Node::step_metadata(Attempt& attempt) {
   return true;
 }
 
+double Node::disk_use() const {
+  double sum = store_.disk_use();
+  for (const auto& [id, attempt] : attempts_) {
+    sum += scenario_.disk.expansion * attempt.unpacked.value_or(0);
+  }
+  return sum;
+}
+
 bool Node::step_layers(Attempt& attempt) {
   Stored& layer = *attempt.version->layers[attempt.next_to_unpack];
   if (layer.unpacked || attempt.unpacked >= layer.blob.size) {

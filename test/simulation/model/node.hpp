@@ -40,7 +40,7 @@ class Node {
 
   // Empty if there is no such lease.
   [[nodiscard]] std::optional<scheduler::Progress> inspect(Key key);
-  [[nodiscard]] double disk_use() const { return store_.disk_use(); }
+  [[nodiscard]] double disk_use() const;
   [[nodiscard]] bool has(std::size_t image) const { return store_.has(image); }
   [[nodiscard]] const std::vector<Traffic>& traffic() const { return registries_.traffic(); }
 
