@@ -401,37 +401,36 @@ TEST_CASE_METHOD(Node, "of two manifests that show in one look, the newer one co
   CHECK(progress.layers[0].digest == digest('d'));
 }
 
-TEST_CASE("an index with several manifests for the node shows its downloads, but no size") {
-  Node node;
+TEST_CASE_METHOD(Node,
+                 "an index with several manifests for the node shows its downloads, but no size") {
   const auto listed = [](char name) { return R"({"size":1,"digest":")" + digest(name) + R"("})"; };
-  node.lease_blob('9', R"({"manifests":[)" + listed('1') + "," + listed('2') + "]}");
-  node.lease_manifest("ab", LayerBlobs::kept, '1');
-  node.lease_manifest("cd", LayerBlobs::kept, '2');
-  node.lease_config();
-  node.fetches('a', mebibyte);
-  node.fetches('c', 2 * mebibyte);
-  const scheduler::Progress progress = node.look();
+  lease_blob('9', R"({"manifests":[)" + listed('1') + "," + listed('2') + "]}");
+  lease_manifest("ab", LayerBlobs::kept, '1');
+  lease_manifest("cd", LayerBlobs::kept, '2');
+  lease_config();
+  fetches('a', mebibyte);
+  fetches('c', 2 * mebibyte);
+  const scheduler::Progress progress = look();
   CHECK(progress.visible);
   CHECK_FALSE(progress.sized);
   CHECK(offsets(progress) == Offsets{mebibyte, 2 * mebibyte});
 
-  node.commits('a');
-  node.commits('c');
-  CHECK_FALSE(node.look().visible);
+  commits('a');
+  commits('c');
+  CHECK_FALSE(look().visible);
 }
 
-TEST_CASE("an unpack that its snapshotter does not count stays unmeasured") {
-  Node node;
+TEST_CASE_METHOD(Node, "an unpack that its snapshotter does not count stays unmeasured") {
   const std::string snapshotter = GENERATE("overlayfs", "erofs");
   const Snapshot snapshot{snapshotter, extracting('a').key};
-  node.lease_manifest("a");
-  node.lease_config();
-  node.commits('a');
-  node.lease.snapshots.insert(snapshot);
-  node.look();
-  node.now += 10min;
-  node.tracker.learn_usage(snapshot, 0, node.now);
-  CHECK(node.look().unpacking_bytes_age == (snapshotter == "erofs" ? 10min : 0min));
+  lease_manifest("a");
+  lease_config();
+  commits('a');
+  lease.snapshots.insert(snapshot);
+  look();
+  now += 10min;
+  tracker.learn_usage(snapshot, 0, now);
+  CHECK(look().unpacking_bytes_age == (snapshotter == "erofs" ? 10min : 0min));
 }
 
 }  // namespace
