@@ -22,8 +22,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t callers_at_once = 64;
 constexpr int pulls_per_reload = 250;
 constexpr int pulls_per_runtime_kill = 1'500;
-// Enough for pulld to have filled everything that it remembers. The table of layers fills last,
-// since only about one pull in five downloads a new one.
+// After this many pulls, pulld has filled everything that it remembers. Its table of layers fills
+// last, since only about one pull in five downloads a new layer.
 constexpr int pulls_to_warm_up = 100'000;
 static_assert(pulls_to_warm_up >= 6 * limits::remembered_layers);
 
