@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "images.hpp"
 #include "proto/cri.pb.h"
 #include "pulld/base/limits.hpp"
 #include "pulld/runtime/methods.hpp"
@@ -52,10 +53,7 @@ bool stores_plain_files(const fs::path& snapshots) {
 Bytes reclaimable_of(const cri::ListImagesResponse& images,
                      const cri::ListContainersResponse& containers,
                      const cri::ImageFsInfoResponse& usage) {
-  std::set<std::string> in_use;
-  for (const cri::Container& container : containers.containers()) {
-    in_use.insert({container.image_id(), container.image_ref(), container.image().image()});
-  }
+  const std::set<std::string> in_use = images_in_use(containers);
   const auto bounded = [](std::uint64_t bytes) {
     return static_cast<Bytes>(std::min<std::uint64_t>(bytes, limits::image_bytes));
   };

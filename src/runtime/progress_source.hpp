@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "pulld/rpc/channel.hpp"
@@ -36,6 +37,11 @@ class ProgressSource {
   virtual void attempt_ended(scheduler::PullId pull, scheduler::AttemptResult result,
                              Ended done) = 0;
   virtual void release(scheduler::PullId pull, bool keep_bytes) = 0;
+
+  // See Runtime::hold_layers. A runtime that keeps no bytes has nothing to do.
+  virtual void hold_layers(const std::string& /*image*/) {}
+  virtual void let_go_of_layers(const std::string& /*image*/) {}
+  [[nodiscard]] virtual bool has_layers(const std::string& /*image*/) { return false; }
 };
 
 }  // namespace pulld::runtime

@@ -7,10 +7,12 @@
 
 #include "client.hpp"
 #include "connection.hpp"
+#include "containerd/privacy_store.hpp"
 #include "containerd/source.hpp"
 #include "crio/short_names.hpp"
 #include "crio/source.hpp"
 #include "disk.hpp"
+#include "images.hpp"
 #include "pressure.hpp"
 #include "progress_source.hpp"
 #include "proto/cri.pb.h"
@@ -22,6 +24,7 @@
 namespace pulld::runtime {
 namespace {
 
+using privacy::Secrecy;
 using scheduler::PullId;
 
 constexpr Duration presence_patience = std::chrono::seconds{5};
@@ -39,6 +42,7 @@ class Runtime::Impl {
         containerd_{make_containerd_source(io, client_, connection_.backend(), telemetry)},
         crio_{make_crio_source(io, client_, connection_.backend(),
                                std::bind_front(&Connection::set_sight, &connection_))},
+        privacy_{io, client_, connection_.backend()},
         pressure_{std::move(pressure_file)},
         hang_timer_{io} {}
 
@@ -48,6 +52,7 @@ class Runtime::Impl {
   void start(std::function<void()> backend_changed) {
     connection_.start([this, backend_changed = std::move(backend_changed)] {
       telemetry_.set_runtime({.reachable = backend().answers(), .traits = backend().state.traits});
+      privacy_.runtime_changed();
       source().runtime_changed();
       backend_changed();
     });
@@ -56,6 +61,8 @@ class Runtime::Impl {
   [[nodiscard]] const Backend& backend() const { return connection_.backend(); }
   Upstream& upstream() { return connection_; }
   Client& client() { return client_; }
+  PrivacyStore& privacy() { return privacy_; }
+  ProgressSource& containerd() { return *containerd_; }
 
   std::vector<image::Reference> meanings_of(std::string_view name) {
     if (backend().reads_registries_conf() && image::is_short_name(name))
@@ -66,21 +73,31 @@ class Runtime::Impl {
 
   void start_attempt(PullId pull, const Attempt& attempt, bool from_zero, AttemptDone done) {
     const Ticket ticket{.pull = pull, .number = ++attempts_started_, .epoch = connection_.epoch()};
-    running_[pull] = {.number = ticket.number, .image = attempt.image, .done = std::move(done)};
+    running_[pull] = {.number = ticket.number, .attempt = attempt, .done = std::move(done)};
     const bool has_lease = backend().state.traits.can_resume;
     if (!has_lease && !hang_timer_.due()) watch_for_hang();
+    ask_guard(ticket, attempt);
     if (has_lease || backend().crio) return prepare(ticket, attempt, from_zero);
-    send(ticket, attempt, {});
+    step_done(ticket);
   }
 
   void stop_attempt(PullId pull) {
     const auto stopped = running_.extract(pull);
-    if (stopped && stopped.mapped().cancel) stopped.mapped().cancel();
-    if (stopped) source().attempt_stopped(pull);
+    if (!stopped) return;
+    if (stopped.mapped().cancel) stopped.mapped().cancel();
+    source().attempt_stopped(pull);
+    privacy_.guard().end(stopped.mapped().number, !stopped.mapped().unanswered);
+  }
+
+  void publish(PullId pull) {
+    if (!success_ || success_->ticket.pull != pull) return;
+    privacy_.guard().publish(success_->ticket.number, success_->image_id);
+    success_.reset();
   }
 
   void release(PullId pull, bool keep_bytes) {
     stop_attempt(pull);
+    keep_bytes |= success_ && success_->ticket.pull == pull && success_->is_secret;
     // The runtime may have been swapped for the other since the pull began.
     for (ProgressSource* each : {containerd_.get(), crio_.get()}) each->release(pull, keep_bytes);
   }
@@ -103,9 +120,20 @@ class Runtime::Impl {
 
   struct Running {
     std::uint64_t number = 0;
-    std::string image;
+    Attempt attempt;
     AttemptDone done;
     rpc::Cancel cancel;  // Stops the preparation or the call, whichever is under way.
+    int steps_left = 2;  // Before it is sent: the source's preparation, and the guard's clearance.
+    rpc::Headers headers;
+    std::optional<rpc::Reply> reply;  // In place of the runtime's, if it is not to be sent.
+    bool unanswered = false;          // The runtime may be working on it.
+  };
+
+  // An attempt whose callback is running, until it is published.
+  struct Success {
+    Ticket ticket;
+    std::string image_id;
+    bool is_secret = false;
   };
 
   ProgressSource& source() { return backend().crio ? *crio_ : *containerd_; }
@@ -117,12 +145,34 @@ class Runtime::Impl {
   }
 
   void prepare(const Ticket& ticket, const Attempt& attempt, bool from_zero) {
-    auto prepared = [this, ticket, attempt](const rpc::Status& status, rpc::Headers headers) {
-      if (!status.ok()) return finish(ticket, {.status = status});
-      send(ticket, attempt, std::move(headers));
+    auto prepared = [this, ticket](const rpc::Status& status, rpc::Headers headers) {
+      Running* running = find(ticket);
+      if (running == nullptr) return;
+      if (!status.ok()) running->reply = rpc::Reply{.status = status};
+      running->headers = std::move(headers);
+      step_done(ticket);
     };
     running_.at(ticket.pull).cancel =
         source().prepare(ticket.pull, attempt, from_zero, std::move(prepared));
+  }
+
+  void ask_guard(const Ticket& ticket, const Attempt& attempt) {
+    using Kind = privacy::Clearance::Kind;
+    auto cleared = [this, ticket](const privacy::Clearance& clearance) {
+      Running& running = *find(ticket);
+      if (clearance.kind == Kind::present) running.reply = {.body = pull_response(clearance.present_id)};
+      if (clearance.kind == Kind::unmarked && !running.reply) {
+        running.reply = rpc::failure(rpc::Code::failed_precondition,
+                                     "pulld: the runtime cannot keep this image private just now");
+      }
+      step_done(ticket);
+    };
+    const bool can_mark = backend().can_keep_private() && !attempt.image.empty();
+    if (!can_mark && attempt.secrecy != Secrecy::none && attempt.secrecy != Secrecy::until_answered) {
+      return cleared({Kind::unmarked});
+    }
+    privacy_.guard().begin(ticket.number, attempt.image, can_mark ? attempt.secrecy : Secrecy::none,
+                           std::move(cleared));
   }
 
   // Without leases, nothing else is asked of the runtime while it pulls.
@@ -134,10 +184,16 @@ class Runtime::Impl {
     });
   }
 
-  void send(const Ticket& ticket, const Attempt& attempt, rpc::Headers headers) {
+  void step_done(const Ticket& ticket) {
     Running* running = find(ticket);
-    if (running == nullptr) return;
+    if (--running->steps_left > 0) return;
+    if (running->reply) {
+      return client_.defer([this, ticket, reply = *running->reply] { finish(ticket, reply); });
+    }
+    const Attempt& attempt = running->attempt;
+    rpc::Headers headers = std::move(running->headers);
     headers.insert(headers.end(), attempt.trace.begin(), attempt.trace.end());
+    running->unanswered = true;
     running->cancel = client_.call(
         {.method = std::string{methods::pull_image}, .headers = std::move(headers)},
         attempt.request, [this, ticket](rpc::Reply reply) { finish(ticket, std::move(reply)); });
@@ -150,12 +206,28 @@ class Runtime::Impl {
       connection_.lose(ticket.epoch, reply.status.message);
     }
     if (find(ticket) == nullptr) return;
-    blame_parts(find(ticket)->image, reply.status);
-    auto report = [this, ticket, reply = std::move(reply)](const auto& whole_result) mutable {
-      if (find(ticket) == nullptr) return;
-      running_.extract(ticket.pull).mapped().done(std::move(reply), whole_result);
-    };
-    source().attempt_ended(ticket.pull, result, std::move(report));
+    find(ticket)->unanswered &= reply.status.disconnected;
+    blame_parts(find(ticket)->attempt.image, reply.status);
+    source().attempt_ended(ticket.pull, result,
+                           [this, ticket, reply = std::move(reply)](const auto& whole_result) mutable {
+                             if (find(ticket) != nullptr) report(ticket, std::move(reply), whole_result);
+                           });
+  }
+
+  void report(const Ticket& ticket, rpc::Reply reply, scheduler::AttemptResult result) {
+    const Running ended = std::move(running_.extract(ticket.pull).mapped());
+    const std::string image_id = reply.status.ok() ? pulled_id(reply.body) : "";
+    if (privacy_.guard().disturbed(ticket.number, image_id)) {
+      // Like an attempt that lost the runtime, it is sent again at once, and finds its layers.
+      reply = rpc::failure(rpc::Code::unavailable, "pulld: the image was removed as it arrived");
+      result.outcome = scheduler::Outcome::runtime_away;
+    } else if (reply.status.ok()) {
+      success_ = {ticket, image_id, ended.attempt.secrecy != Secrecy::none};
+    }
+    ended.done(std::move(reply), result);
+    if (success_ && !success_->is_secret) publish(ticket.pull);
+    success_.reset();
+    privacy_.guard().end(ticket.number, !ended.unanswered);
   }
 
   // containerd's own text gives no hint that one of its settings is the cause.
@@ -172,6 +244,8 @@ class Runtime::Impl {
   Connection connection_;
   std::unique_ptr<ProgressSource> containerd_;
   std::unique_ptr<ProgressSource> crio_;
+  PrivacyStore privacy_;
+  std::optional<Success> success_;
   ShortNameCache short_names_;
   DiskGauge disk_{client_, connection_.backend()};
   PressureGauge pressure_;
@@ -198,6 +272,22 @@ Upstream& Runtime::upstream() {
   return impl_->upstream();
 }
 
+PrivateImages& Runtime::private_images() {
+  return impl_->privacy();
+}
+
+void Runtime::hold_layers(const std::string& image) {
+  impl_->containerd().hold_layers(image);
+}
+
+void Runtime::let_go_of_layers(const std::string& image) {
+  impl_->containerd().let_go_of_layers(image);
+}
+
+bool Runtime::has_layers(const std::string& image) {
+  return impl_->containerd().has_layers(image);
+}
+
 std::vector<image::Reference> Runtime::meanings_of(std::string_view name) {
   return impl_->meanings_of(name);
 }
@@ -208,6 +298,10 @@ void Runtime::start_attempt(PullId pull, const Attempt& attempt, bool from_zero,
 
 void Runtime::stop_attempt(PullId pull) {
   impl_->stop_attempt(pull);
+}
+
+void Runtime::publish(PullId pull) {
+  impl_->publish(pull);
 }
 
 void Runtime::release(PullId pull, bool keep_bytes) {
@@ -228,12 +322,22 @@ void Runtime::find_image(const std::string& request,
   }
   impl_->client().call(
       {.method = std::string{methods::image_status}, .deadline = within(presence_patience)},
-      question.SerializeAsString(), [done = std::move(done)](const rpc::Reply& reply) {
+      question.SerializeAsString(), [this, asked_at = Instant::clock::now(), done = std::move(done)](rpc::Reply reply) {
+        impl_->privacy().hide(methods::image_status, asked_at, reply.body);
         cri::ImageStatusResponse response;
         const bool found =
             reply.status.ok() && response.ParseFromString(reply.body) && response.has_image();
         done(found ? std::optional{response.image().id()} : std::nullopt);
       });
+}
+
+void Runtime::list_images(std::function<void(std::optional<std::vector<privacy::Image>>)> done) {
+  auto listed = [this, asked_at = Instant::clock::now(), done = std::move(done)](auto images) {
+    const privacy::Guard& guard = impl_->privacy().guard();
+    if (images) std::erase_if(*images, [&](const auto& one) { return guard.hides(one, asked_at); });
+    done(std::move(images));
+  };
+  runtime::list_images(impl_->client(), std::move(listed));
 }
 
 }  // namespace pulld::runtime

@@ -15,6 +15,7 @@ CrioConfig config_of(const toml::table& table) {
   };
   set_unless_empty("big_files_temporary_dir", config.temporary_dir);
   set_unless_empty("namespaced_auth_dir", config.auth_dir);
+  set_unless_empty("signature_policy_dir", config.policy_dir);
   return config;
 }
 

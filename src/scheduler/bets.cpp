@@ -12,6 +12,11 @@ bool jumped_line(const Pull& pull, const Ranked& other) {
   return other.overdue() && other.pull->id < pull.id && other.pull->measured.awaits_permit;
 }
 
+// Its time is nobody's, so only its bytes count.
+bool gives_way_as_prefetch(const Ranked& running, const Ranked& other) {
+  return running.pull->is_prefetch() && !other.pull->is_prefetch() && other.pull->shown.for_pod;
+}
+
 }  // namespace
 
 bool Bets::is_owed_trial(const Pull& pull) const {
@@ -68,7 +73,7 @@ bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
       running.flow != for_whom.flow &&
       pull.attempts.count <= estimates_.tuning().free_turns + ran / estimates_.tuning().quantum;
   return can_stop(pull) && affords_bytes(estimates_, pull) &&
-         (for_other_tenant || within_account) && !leaves_layer_that_cannot_resume(pull);
+         (for_other_tenant || within_account || gives_way_as_prefetch(running, for_whom)) && !leaves_layer_that_cannot_resume(pull);
 }
 
 // A pull that waits for a permit loses only its place in line, and its tenant has another there.
@@ -184,6 +189,7 @@ bool Bets::worth_swapping(const Ranked& running, const Ranked& waiting) const {
     return false;
   const Duration cost = pause_cost(*running.pull);
   if (running.needs < 2 * cost) return false;
+  if (gives_way_as_prefetch(running, waiting)) return true;
   if (running.flow == waiting.flow && estimates_.context().policy.order == PullOrder::arrival) {
     return false;
   }

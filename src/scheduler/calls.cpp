@@ -12,14 +12,29 @@ RetryBudget::Names retry_names(const Pull& pull) {
           caller.pod_name.empty() ? "" : caller.tenant.pod_namespace + " " + caller.pod_name};
 }
 
+bool spares_the_bytes(Outcome outcome) {
+  return outcome == Outcome::transient || outcome == Outcome::throttled ||
+         outcome == Outcome::unauthorized || outcome == Outcome::forbidden;
+}
+
+// Whether the pull's end is this caller's answer.
+bool covers(const Pull& pull, const Caller& caller, PullResult result) {
+  if (result == PullResult::shutdown) return true;
+  if (pull.attempts.for_prefetch && !caller.tenant.prefetch) return false;
+  return caller.sequence <= pull.attempts.callers_before ||
+         (result == PullResult::success && (caller.by_digest || caller.tenant.prefetch));
+}
+
 }  // namespace
 
 Calls::Calls(const Estimates& estimates, Table& table, std::uint64_t seed)
     : estimates_{estimates}, context_{estimates.context()}, table_{table}, random_{seed} {}
 
 void Calls::attach(Pull& pull, Caller& caller) {
-  caller.pull = pull.id;
-  if (pull.callers.empty() || caller.tenant.priority < pull.priority()) pull.shown = caller;
+  caller.pull = &pull;
+  if (pull.callers.empty() || caller.tenant.urgency() < pull.shown.tenant.urgency()) {
+    pull.shown = caller;
+  }
   pull.callers.emplace(caller.sequence, &caller);
   pull.tenants[caller.tenant].insert(caller.sequence);
 }
@@ -55,15 +70,22 @@ void Calls::submit(CallerId id, const Request& request) {
   }
   Caller& caller = callers_.add({.id = id,
                                  .arrived_at = context_.now,
-                                 .tenant = {request.priority, request.pod_namespace},
+                                 .tenant = {request.priority, request.pod_namespace, request.prefetch},
                                  .pod_name = request.pod_name,
                                  .by_digest = request.by_digest,
                                  .keeps_trying = request.keeps_trying,
                                  .for_pod = request.for_pod,
-                                 .bytes = request.bytes});
+                                 .bytes = request.bytes,
+                                 .has_login = request.has_login,
+                                 .pod_uid = request.pod_uid,
+                                 .pod_priority = request.pod_priority});
   Pull* same = table_.find(request.merge_key);
+  if (same == nullptr) same = take_over(request);
   Pull& pull =
       same != nullptr ? *same : table_.create(request.merge_key, request.image, request.registry);
+  // What pauses cost a prefetch was nobody's time.
+  if (pull.is_prefetch() && !request.prefetch) pull.account.lost_time = {};
+  pull.measured.present |= request.prefetched && same == nullptr;
   attach(pull, caller);
   if (same != nullptr) {
     table_.emit(pull, caller, event::Merged{});
@@ -75,19 +97,50 @@ void Calls::submit(CallerId id, const Request& request) {
   if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
 }
 
-bool Calls::is_served(CallerId id) {
-  const Caller* caller = callers_.find(id);
-  const Pull* pull = caller == nullptr ? nullptr : table_.find(caller->pull);
-  return pull != nullptr && pull->running() && caller->sequence <= pull->attempts.callers_before;
+// The prefetch's attempt runs on undisturbed, whatever its credentials. The caller is late for it,
+// and so gets an attempt of its own afterwards.
+Pull* Calls::take_over(const Request& request) {
+  const Caller* prefetch = request.takes_over ? callers_.find(*request.takes_over) : nullptr;
+  if (prefetch == nullptr || !prefetch->pull->is_prefetch() || prefetch->pull->stalled()) {
+    return nullptr;
+  }
+  table_.rekey(*prefetch->pull, request.merge_key);
+  return prefetch->pull;
 }
 
-void Calls::set_priority(CallerId id, Priority priority) {
+bool Calls::is_served(CallerId id) {
+  const Caller* caller = callers_.find(id);
+  return caller != nullptr && caller->pull->running() &&
+         caller->sequence <= caller->pull->attempts.callers_before;
+}
+
+bool Calls::is_finishing(CallerId id) {
+  return is_served(id) && callers_.find(id)->pull->verdict.phase == Phase::unpacking;
+}
+
+void Calls::set_priority(CallerId id, Priority priority, std::optional<std::int32_t> pod_priority) {
   Caller* caller = callers_.find(id);
-  if (caller == nullptr || caller->tenant.priority == priority) return;
-  Pull& pull = *table_.find(caller->pull);
-  detach(pull, *caller);
-  Caller changed = callers_.remove(*caller);
+  if (caller == nullptr ||
+      (caller->tenant.priority == priority && caller->pod_priority == pod_priority)) {
+    return;
+  }
+  change_tenant(*caller, priority, pod_priority);
+}
+
+void Calls::rerank() {
+  for (const CallerId id : callers_.take_reranked()) {
+    Caller& caller = *callers_.find(id);
+    change_tenant(caller, caller.tenant.priority, caller.pod_priority);
+  }
+}
+
+void Calls::change_tenant(Caller& caller, Priority priority,
+                          std::optional<std::int32_t> pod_priority) {
+  Pull& pull = *caller.pull;
+  detach(pull, caller);
+  Caller changed = callers_.remove(caller);
   changed.tenant.priority = priority;
+  changed.pod_priority = pod_priority;
   attach(pull, callers_.add(std::move(changed)));
   table_.refresh(pull);
 }
@@ -97,17 +150,20 @@ void Calls::dismiss(CallerId id, PullResult result) {
 }
 
 void Calls::dismiss(Caller& caller, PullResult result) {
-  Pull& pull = *table_.find(caller.pull);
+  Pull& pull = *caller.pull;
   detach(pull, caller);
   const Caller left = callers_.remove(caller);
   if (result != PullResult::abandoned) table_.emit(Answer{pull.id, left.id, result});
   // A pull outlives its last caller only to finish unpacking, which a cancel would throw away.
-  if (pull.callers.empty() && !(pull.running() && pull.verdict.phase == Phase::unpacking &&
-                                result != PullResult::timeout)) {
-    return apply(End{&pull, result});
-  }
+  // But any pod may use an image that arrives with nobody to answer, so that must need no login.
+  const bool finishes = pull.running() && pull.verdict.phase == Phase::unpacking &&
+                        result != PullResult::timeout && !left.has_login && !left.tenant.prefetch;
+  if (pull.callers.empty() && !finishes) return apply(End{&pull, result});
   table_.emit(pull, left, event::Left{});
   table_.refresh(pull);
+  if (pull.running() && pull.is_prefetch() && !pull.attempts.for_prefetch && left.has_login) {
+    table_.apply(Stop{&pull, PauseReason::preempted});
+  }
 }
 
 std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult result) {
@@ -119,7 +175,7 @@ std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult
       continue;
     }
     // A pre-pull starts over as a new caller, on a new pull unless pods wait for this one.
-    Pull& pull = *table_.find(oldest->pull);
+    Pull& pull = *oldest->pull;
     detach(pull, *oldest);
     Caller again = callers_.remove(*oldest);
     again.sequence = 0;
@@ -143,6 +199,11 @@ void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
 }
 
 void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
+  // A prefetch spends none of the registry's retries, and leaves no doubtful bytes to a pod's pull.
+  if (pull.attempts.for_prefetch && result.outcome != Outcome::runtime_away) {
+    return finish(pull,
+                  {.result = PullResult::error, .keep_bytes = spares_the_bytes(result.outcome)});
+  }
   const Download& download = pull.download();
   const Path& path = pull.registry->path;
   const Duration ran = context_.now - pull.placed_at;
@@ -244,8 +305,7 @@ void Calls::finish(Pull& pull, const Ending& ending) {
   std::optional<Duration> next_try;
   bool pods_go_on = false;
   for (const auto& [sequence, caller] : std::exchange(pull.callers, {})) {
-    const bool covered = sequence <= pull.attempts.callers_before ||
-                         (succeeded && caller->by_digest) || ending.result == PullResult::shutdown;
+    const bool covered = covers(pull, *caller, ending.result);
     if (covered && (ending.is_final || !caller->keeps_trying)) {
       table_.emit(Answer{pull.id, caller->id, ending.result, ending.shortage});
       callers_.remove(*caller);

@@ -19,10 +19,13 @@ class Calls {
   [[nodiscard]] std::size_t waiting() const { return callers_.size(); }
 
   [[nodiscard]] bool is_served(CallerId id);
+  [[nodiscard]] bool is_finishing(CallerId id);
   void submit(CallerId id, const Request& request);
   // A caller that has hung up, with PullResult::abandoned, gets no answer.
   void dismiss(CallerId id, PullResult result);
-  void set_priority(CallerId id, Priority priority);
+  void set_priority(CallerId id, Priority priority, std::optional<std::int32_t> pod_priority);
+  // Call after callers have come or gone, as that can change which spec.priority is the highest.
+  void rerank();
   // Dismisses the callers that have waited for `timeout`, counted from `since` at the earliest.
   // Returns when the next one will have.
   std::optional<Instant> expire(Duration timeout, Instant since, PullResult result);
@@ -42,6 +45,8 @@ class Calls {
 
   void attach(Pull& pull, Caller& caller);
   void detach(Pull& pull, Caller& caller);
+  void change_tenant(Caller& caller, Priority priority, std::optional<std::int32_t> pod_priority);
+  [[nodiscard]] Pull* take_over(const Request& request);
   void dismiss(Caller& caller, PullResult result);
   void refuse(CallerId id, const Request& request, PullResult result);
   void attempt_failed(Pull& pull, const AttemptResult& result);

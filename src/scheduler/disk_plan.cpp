@@ -1,7 +1,7 @@
 #include "disk_plan.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <tuple>
 
 #include "disk_needs.hpp"
 
@@ -18,7 +18,11 @@ bool will_take_space(const Pull& pull) {
 }
 
 bool pod_waits_for(const Pull& pull) {
-  return std::ranges::any_of(pull.callers, [](const auto& entry) { return entry.second->for_pod; });
+  return std::ranges::any_of(pull.callers, [](const auto& entry) { return entry.second->for_pod && !entry.second->tenant.prefetch; });
+}
+
+bool spares_reserve(const Pull& pull) {
+  return pull.priority() == Priority::background || pull.is_prefetch();
 }
 
 }  // namespace
@@ -78,9 +82,9 @@ bool DiskPlan::awaits_image_gc(const Pull& pull) const {
 bool DiskPlan::is_held(const Pull& pull) const {
   if (disk_.total == 0 || pull.download().remaining() == 0) return false;
   // The disk may stay just short of the thresholds for good, so a pod waits for one image GC only.
-  const bool spares_reserve = context_.now - pull.arrived_at < context_.tuning.image_gc_period &&
+  const bool waits_for_gc = context_.now - pull.arrived_at < context_.tuning.image_gc_period &&
                               pod_waits_for(pull) && crosses_reserve(pull);
-  return spares_reserve || is_crowded_out(pull);
+  return waits_for_gc || is_crowded_out(pull);
 }
 
 // The order is not that of the ranks, which change: two pulls would each take half of the space.
@@ -88,17 +92,17 @@ bool DiskPlan::is_crowded_out(const Pull& pull) const {
   LikelyNeeds needs{context_.tuning, disk_};
   for (const Pull* other : table_.running()) {
     const bool goes_first =
-        std::pair{other->priority(), other->id} < std::pair{pull.priority(), pull.id};
+        std::tuple{other->is_prefetch(), other->priority(), other->id} < std::tuple{pull.is_prefetch(), pull.priority(), pull.id};
     if (goes_first && will_take_space(*other)) needs.add(*other);
   }
   return needs.sum() > 0 && needs.add(pull) > 0 && needs.sum() > disk_.available;
 }
 
 std::optional<Shortage> DiskPlan::crosses_reserve(const Pull& pull) const {
-  if (disk_.total == 0 || pull.priority() != Priority::background) return std::nullopt;
+  if (disk_.total == 0 || !spares_reserve(pull)) return std::nullopt;
   LikelyNeeds needs{context_.tuning, disk_};
   for (const Pull* other : table_.running()) {
-    const bool goes_first = other->priority() != Priority::background || other->id < pull.id;
+    const bool goes_first = !spares_reserve(*other) || other->id < pull.id;
     if (goes_first && will_take_space(*other)) needs.add(*other);
   }
   const DiskReserve& reserve = context_.policy.reserve;

@@ -27,6 +27,22 @@ double dominant_use(const Standing& standing) {
   return std::max({standing.link_used, standing.slot_used, standing.tokens_used});
 }
 
+// A pod that is outranked still weighs more than any of the operator's next priority.
+double weight_of(const Tuning& tuning, const Tenant& tenant) {
+  const int above_normal = static_cast<int>(Priority::normal) - static_cast<int>(tenant.priority);
+  return std::pow(tuning.priority_weight, above_normal) /
+         (tenant.outranked ? tuning.pod_priority_weight : 1);
+}
+
+// What a pod waits for goes before what one will need. Pre-pulls keep their turns among both.
+void put_prefetches_last(std::vector<Ranked>& order) {
+  const auto last_waited_for = std::find_if(order.rbegin(), order.rend(), [](const Ranked& entry) {
+    return entry.pull->shown.for_pod && !entry.pull->is_prefetch();
+  });
+  std::stable_partition(order.begin(), last_waited_for.base(),
+                        [](const Ranked& entry) { return !entry.pull->is_prefetch(); });
+}
+
 }  // namespace
 
 void FairQueue::update(Pull& pull) {
@@ -47,9 +63,11 @@ void FairQueue::update(Pull& pull) {
   if (pull.place == Place::rest) paused_.emplace(pull.id, &pull);
   if (pull.place != Place::queue) return;
 
-  const Lane lane{pull.registry->limited ? pull.registry : nullptr, kind_of(pull)};
+  const Lane lane{pull.registry->limited ? pull.registry : nullptr, kind_of(pull),
+ pull.is_prefetch()};
   lanes_.emplace(pull.id, lane);
-  (pull.attempts.count == 0 ? untried_ : paused_).emplace(pull.id, &pull);
+  if (pull.attempts.count > 0) paused_.emplace(pull.id, &pull);
+  if (pull.attempts.count == 0 && !pull.is_prefetch()) untried_.emplace(pull.id, &pull);
   for (Ticket& ticket : pull.standing.tickets) {
     ticket.position = lane.kind == Kind::stuck ? to_seconds(pull.placed_at.time_since_epoch())
                       : pull.rechecks_tag      ? 0
@@ -66,6 +84,7 @@ void FairQueue::renew_tickets(Pull& pull) {
   auto before = std::exchange(tickets, {});
   for (const auto& [tenant, callers] : pull.tenants) {
     if (pull.place == Place::none || std::ssize(tickets) == tuning.namespaces_per_pull) break;
+    if (tenant.prefetch != pull.is_prefetch()) break;
     const auto tenant_of = [](const Ticket& ticket) -> auto& {
       return ticket.flow->tenant;
     };
@@ -74,8 +93,7 @@ void FairQueue::renew_tickets(Pull& pull) {
       before.erase(held);
       continue;
     }
-    const int above_normal = static_cast<int>(Priority::normal) - static_cast<int>(tenant.priority);
-    Flow& flow = flows_.join(tenant, std::pow(tuning.priority_weight, above_normal));
+    Flow& flow = flows_.join(tenant, weight_of(tuning, tenant));
     if (flow.tickets == 1) flow.joined_at = estimates_.context().now;
     tickets.push_back({.flow = &flow});
   }
@@ -210,7 +228,7 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
   double newcomer_weight = 0;
   for (const auto& [flow, own] : by_flow) {
     const bool is_new = estimates_.context().now - flow->joined_at < estimates_.tuning().quantum;
-    if (is_new) newcomer_weight = std::max(newcomer_weight, flow->weight);
+    if (is_new && !flow->tenant.prefetch) newcomer_weight = std::max(newcomer_weight, flow->weight);
   }
   for (const auto& [flow, own] : by_flow) {
     double ahead = 0;
@@ -236,6 +254,7 @@ std::vector<Ranked> FairQueue::rank(std::vector<Pull*> pulls) const {
       order.push_back(entry);
     }
   }
+  put_prefetches_last(order);
   if (Pull* newest = newest_after_stall()) move_up(*newest, order);
   return order;
 }

@@ -60,7 +60,7 @@ void Flows::charge(Flow& flow, double amount, double margin) {
 double Flows::latest_turn_of_others() const {
   double latest = -std::numeric_limits<double>::infinity();
   for (const auto& [lane, flows] : lanes_) {
-    if (lane.kind == Kind::stuck) continue;
+    if (lane.kind == Kind::stuck || lane.prefetch) continue;
     latest = std::max(latest, std::get<0>(flows.rbegin()->first));
   }
   return latest;

@@ -17,6 +17,7 @@ namespace pulld::scheduler {
 struct Lane {
   const Registry* registry = nullptr;
   Kind kind = Kind::untried;
+  bool prefetch = false;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison.
   auto operator<=>(const Lane&) const = default;

@@ -80,6 +80,8 @@ std::string_view name(PullResult result) {
       return "no_space";
     case PullResult::login_spent:
       return "login_spent";
+    case PullResult::pod_gone:
+      return "pod_gone";
   }
   return "unknown";
 }

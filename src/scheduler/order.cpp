@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -24,6 +25,8 @@ class Backlog {
 
   void add(const Pull& pull) { change(pull, +1); }
   void remove(const Pull& pull) { change(pull, -1); }
+
+  [[nodiscard]] double unsized() const { return unsized_; }
 
   // Until all are done, on the link or on this pull's registry.
   [[nodiscard]] double seconds(const Pull& pull) const {
@@ -92,6 +95,37 @@ struct Job {
   double tail = 0;  // By how much its longest layer would outlast the backlog, if it went last.
 };
 
+// What these callers' pulls lack, but for one. An image that several pods want is divided among them.
+double bytes_lacked(const std::map<std::uint64_t, const Caller*>& callers, const Pull* except,
+                    double unsized) {
+  double sum = 0;
+  for (const auto& [sequence, caller] : callers) {
+    const Pull& pull = *caller->pull;
+    if (&pull == except || needs_no_bytes(pull)) continue;
+    const Download& download = pull.download();
+    sum += (download.sized() ? static_cast<double>(download.remaining()) : unsized) / pull.pods();
+  }
+  return sum;
+}
+
+// A pod runs only when its last image is there. This is the least that one of the pull's pods lacks
+// beside the pull. For a prefetch it includes the pull, so that a pod's prefetches rank alike and
+// stay in their order of need.
+double rest_of_pod(const Tuning& tuning, const Pull& pull, double unsized) {
+  std::optional<double> least;
+  int left = tuning.rules.rank_by_pod ? tuning.pods_per_pull : 0;
+  for (const auto& [sequence, caller] : pull.callers) {
+    if (left-- == 0) break;
+    if (caller->pod == nullptr) return 0;
+    const double bytes = pull.is_prefetch()
+                             ? bytes_lacked(caller->pod->waiting, nullptr, unsized) +
+                                   bytes_lacked(caller->pod->prefetches, nullptr, unsized)
+                             : bytes_lacked(caller->pod->prefetches, &pull, unsized);
+    least = std::min(least.value_or(bytes), bytes);
+  }
+  return least.value_or(0);
+}
+
 Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backlog& backlog) {
   const Tuning& tuning = estimates.tuning();
   const bool sized = pull.download().sized();
@@ -108,12 +142,16 @@ Job job_of(const Estimates& estimates, const Flow& flow, Pull& pull, const Backl
             : by_arrival                    ? static_cast<double>(pull.id)
                                             : rounded / backlog.node_rate(pull) /
                                (tuning.rules.weigh_by_pods ? pull.pods() : 1);
+  if (!by_arrival && job.key >= 0) {
+    const double rest = rest_of_pod(tuning, pull, backlog.unsized()) / estimates.usual_link_rate();
+    job.key = pull.is_prefetch() ? rest : job.key + (needs_no_bytes(pull) ? 0 : rest);
+  }
   // A retry that no pause can take back is the worse bet beside a first attempt.
   if (!estimates.context().runtime.traits.can_resume && pull.attempts.failures.since) {
     job.key = std::numeric_limits<double>::max();
   }
   if (by_arrival || !tuning.rules.deadlines || !estimates.node().link.known() ||
-      pull.verdict.phase == Phase::unpacking) {
+      pull.verdict.phase == Phase::unpacking || pull.is_prefetch()) {
     return job;
   }
 

@@ -1,11 +1,17 @@
 #include "permit_plan.hpp"
 
+#include <algorithm>
+#include <functional>
+
 namespace pulld::scheduler {
 
 // Who holds the permits is only inferred, so a pull that is known to be stuck gives way first.
 std::optional<Action> PermitPlan::secure_permits(const Ranked& entry) const {
   const Pull& pull = *entry.pull;
   if (!estimates_.node().permits.count()) return std::nullopt;
+  if (pull.is_prefetch() && std::ranges::any_of(table_.running(), std::not_fn(&Pull::is_prefetch))) {
+    return std::nullopt;
+  }
   if (pull.ranks_last()) return take_permits_back(entry);
   if (pull.measured.awaits_permit || pull.verdict.health == Health::lagging) {
     for (const Ranked& other : behind_) {

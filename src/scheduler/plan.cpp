@@ -10,6 +10,7 @@
 #include "disk_plan.hpp"
 #include "load.hpp"
 #include "permit_plan.hpp"
+#include "prefetch_plan.hpp"
 #include "stalls.hpp"
 
 namespace pulld::scheduler {
@@ -39,6 +40,7 @@ class Walk {
   [[nodiscard]] std::optional<Wait> wait_for_same_image(const Pull& pull) const;
   [[nodiscard]] bool exceeds_cap(const Pull& pull) const;
   [[nodiscard]] WaitReason slot_shortage(const Pull& pull) const;
+  [[nodiscard]] std::optional<Action> take_slot_of_prefetch(const Pull& pull, WaitReason shortage) const;
   [[nodiscard]] Pull* least_staged(WaitReason shortage, const Pull& for_whom) const;
   [[nodiscard]] std::optional<Action> displace(const Pull& pull, WaitReason shortage) const;
   [[nodiscard]] std::optional<Action> preempt(const Ranked& entry, WaitReason shortage) const;
@@ -56,6 +58,7 @@ class Walk {
   std::vector<Ranked> behind_;  // The running pulls further down, the last ranked first.
   double least_used_ = std::numeric_limits<double>::infinity();  // Of their tenants.
   bool cores_taken_ = false;
+  bool pod_waits_ = false;  // For a pull that can use the link.
 };
 
 bool is_held_by(const Plan& plan, const Pull& pull, WaitReason reason) {
@@ -88,6 +91,7 @@ Plan Walk::run() {
       least_used_ = std::min(least_used_, entry.flow->used);
     const bool gains = pull.running() ? pull.uses_link() && !pull.measured.awaits_permit
                                       : !pull.stalled() && !estimates_.node().permits.count();
+    pod_waits_ |= !pull.is_prefetch() && !pull.stalled();
     if (gains && pull.download().remaining() > 0) ahead_.push_back(entry);
   }
   return plan;
@@ -98,7 +102,7 @@ bool Walk::minds_link(const Pull& pull) const {
   const auto others = std::ssize(table_.running()) - (pull.running() ? 1 : 0);
   const auto limit = context_.policy.max_parallel;
   return context_.runtime.traits.can_resume &&
-         (context_.policy.adaptive || (table_.overflow() > 0 && limit && others >= *limit));
+         (context_.policy.adaptive || (pull.is_prefetch() && pod_waits_) || (table_.overflow() > 0 && limit && others >= *limit));
 }
 
 // Under any limit, a tenant that has had clearly more of the link than another gives way to it.
@@ -111,10 +115,11 @@ bool Walk::crowds_other_tenant(const Ranked& entry) const {
 bool Walk::waits_for_link(const Ranked& entry) const {
   const Pull& pull = *entry.pull;
   const bool permits = estimates_.node().permits.count().has_value();
-  const bool fills_limit = !context_.policy.adaptive && pull.attempts.count == 0;
+  const bool fills_limit = !context_.policy.adaptive && pull.attempts.count == 0 && !(pull.is_prefetch() && pod_waits_);
   const bool minds = (!fills_limit && (minds_link(pull) || (permits && pull.download().sized()))) ||
                      crowds_other_tenant(entry);
   if (!minds || bets_.is_owed_trial(pull) || needs_no_bytes(pull)) return false;
+  if (pull.is_prefetch() && is_worth_sizing(estimates_, table_, pull)) return false;
   // A stalled pull most likely takes nothing from the link, but it does take permits.
   if ((pull.stalled() || pull.awaits_first_byte()) && !permits) return false;
   // Its deadline binds only its own tenant.
@@ -176,7 +181,9 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
     return Wait{WaitReason::bandwidth_cap, at};
   }
   if (const auto wait = wait_for_same_image(pull)) return *wait;
-  if (waits_for_link(entry)) return Wait{WaitReason::pulls_ahead};
+  if (waits_for_link(entry) || (pull.is_prefetch() && could_not_give_way(estimates_, table_, pull))) {
+    return Wait{WaitReason::pulls_ahead};
+  }
   if (const auto until = load_.stagger(pull)) return Wait{WaitReason::cores_busy, *until};
   // Once one pull waits for the cores, so do the longer ones behind it.
   cores_taken_ |= load_.wait_for_cores(pull) > Duration{};
@@ -187,7 +194,8 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
   const bool without_slot = pull.stalled() && table_.overflow() < context_.policy.max_slow;
   std::optional<Action> action = Start{&pull, without_slot ? Place::overflow : Place::slot};
   if (const auto shortage = slot_shortage(pull); !without_slot && shortage != WaitReason::none) {
-    action = displace(pull, shortage);
+    action = take_slot_of_prefetch(pull, shortage);
+    if (!action && !pull.is_prefetch()) action = displace(pull, shortage);
     if (!action) action = preempt(entry, shortage);
     if (!action) return Wait{shortage};
   }
@@ -198,6 +206,16 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
 bool frees_slot_for(const Pull& holder, const Pull& pull, WaitReason shortage) {
   return holder.place == Place::slot &&
          (shortage != WaitReason::registry_limit || holder.registry == pull.registry);
+}
+
+std::optional<Action> Walk::take_slot_of_prefetch(const Pull& pull, WaitReason shortage) const {
+  if (pull.is_prefetch()) return std::nullopt;
+  for (const Ranked& other : behind_) {
+    if (other.pull->is_prefetch() && frees_slot_for(*other.pull, pull, shortage)) {
+      return vacate_slot(estimates_, table_, *other.pull);
+    }
+  }
+  return std::nullopt;
 }
 
 // Where a stop loses every byte, only the pull with the fewest may be stopped, even if it has yet

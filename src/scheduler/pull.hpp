@@ -83,6 +83,7 @@ enum class Place {
 struct Attempts {
   int count = 0;
   std::uint64_t callers_before = 0;  // The last one answers callers up to this Caller::sequence.
+  bool for_prefetch = false;         // The last one answers only prefetches.
   bool next_from_zero = false;
   bool blames_resuming = false;  // It failed on resuming, and the proof is due from a fresh one.
   int reconnects = 0;            // Each doubles the patience for the next.
@@ -150,6 +151,7 @@ struct Pull {
   [[nodiscard]] bool observed() const { return verdict.health != Health::unobserved; }
   [[nodiscard]] const Download& download() const { return measured.download; }
   [[nodiscard]] Priority priority() const { return shown.tenant.priority; }
+  [[nodiscard]] bool is_prefetch() const { return shown.tenant.prefetch; }
   [[nodiscard]] double pods() const { return std::max(1.0, static_cast<double>(callers.size())); }
 
   // A stop has shown that its layers had not begun, as when a cache fills before it answers.

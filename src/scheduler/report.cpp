@@ -43,9 +43,10 @@ PullStatus describe(const Context& context, const Pull& pull) {
       .without_slot = pull.place == Place::overflow,
       .attempts = pull.attempts.count,
       .age = context.now - pull.arrived_at,
-      .done = std::max(download.staged_bytes(), download.total() - download.remaining())};
+      .done = std::max(download.staged_bytes(), download.total() - download.remaining()),
+      .prefetch = pull.is_prefetch()};
   for (const auto& [sequence, caller] : pull.callers) {
-    status.waiters.push_back({caller->id, caller->tenant.pod_namespace, caller->pod_name});
+    status.waiters.push_back({caller->id, caller->tenant.pod_namespace, caller->pod_name, caller->tenant.prefetch});
   }
   if (download.sized()) status.total = download.total();
   if (pull.running()) explain_running(context, pull, status);
@@ -85,8 +86,14 @@ Summary report_summary(const Estimates& estimates, const Table& table) {
       .link_bytes_per_second = node.link.rate(),
       .io_pressure = node.io_pressure && context.policy.adaptive && !table.running().empty()};
   for (const auto& [id, pull] : table.pulls()) {
+    if (pull.is_prefetch()) {
+      ++summary.prefetches;
+      continue;
+    }
     ++summary.pulls.at(static_cast<std::size_t>(state_of(pull)));
-    summary.callers += pull.callers.size();
+    for (const auto& [tenant, callers] : pull.tenants) {
+      summary.callers += tenant.prefetch ? 0 : callers.size();
+    }
     summary.longest_silence = std::max(summary.longest_silence, pull.verdict.without_progress);
     if (pull.place == Place::queue || pull.place == Place::rest) {
       summary.longest_wait = std::max(summary.longest_wait, context.now - pull.placed_at);

@@ -137,6 +137,7 @@ Effects Scheduler::Stages::settle(bool inspected) {
   table.release_due();
   // Estimates shift with each action, so a bound is what rules out going round in circles.
   for (std::size_t left = 2 * table.pulls().size() + 8;; --left) {
+    calls.rerank();
     const auto action = next_action(inspected || policy.adaptive ||
                                     std::ssize(table.running()) <= context.tuning.most_ranked);
     if (action && left == 0) wake_at(context.now + context.tuning.inspect_busy);
@@ -176,11 +177,16 @@ Effects Scheduler::cancel(Instant now, CallerId caller) {
   return stages_->settle();
 }
 
+Effects Scheduler::dismiss(Instant now, const std::vector<CallerId>& callers, PullResult result) {
+  for (const CallerId caller : callers) at(now).calls.dismiss(caller, result);
+  return stages_->settle();
+}
+
 Effects Scheduler::reconsider(Instant now, const std::vector<Ruling>& rulings) {
   Calls& calls = at(now).calls;
-  for (const auto& [caller, priority] : rulings) {
+  for (const auto& [caller, priority, pod_priority] : rulings) {
     if (priority) {
-      calls.set_priority(caller, *priority);
+      calls.set_priority(caller, *priority, pod_priority);
     } else {
       calls.dismiss(caller, PullResult::abandoned);
     }
@@ -264,6 +270,10 @@ std::optional<Instant> Scheduler::next_wakeup() const {
 
 bool Scheduler::is_served(CallerId caller) const {
   return stages_->calls.is_served(caller);
+}
+
+bool Scheduler::is_finishing(CallerId caller) const {
+  return stages_->calls.is_finishing(caller);
 }
 
 std::vector<PullStatus> Scheduler::status(Instant now) const {

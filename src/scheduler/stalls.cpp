@@ -77,6 +77,7 @@ std::optional<Action> take_over_layer(const Estimates& estimates, const Table& t
   const auto found = std::ranges::find(table.running(), pull.measured.layer_holder, &Pull::id);
   if (found == table.running().end() || !(*found)->verdict.stalled_itself) return std::nullopt;
   const Pull& holder = **found;
+  if (pull.is_prefetch() && !holder.is_prefetch()) return std::nullopt;
   // Its last try may have been too short for a cold cache, so it gets more, ever more rarely.
   const Duration next_try =
       doubled(estimates.tuning().risky_reconnect, pull.attempts.fruitless_stops - 1);
@@ -106,7 +107,7 @@ std::optional<Action> free_unpack_permits(const Estimates& estimates, const Tabl
   for (Pull* pull : table.running()) {
     const Download& download = pull->download();
     if (!pull->stalled() || download.open_layers() == 0) {
-      one_waits |= download.sized() && !pull->ranks_last() && download.streams() == 0 &&
+      one_waits |= download.sized() && !pull->ranks_last() && !pull->is_prefetch() && download.streams() == 0 &&
                    pull->measured.layer_holder == PullId{} &&
                    download.silence() >= context.tuning.lag_grace;
       continue;
@@ -166,7 +167,10 @@ std::optional<Action> serve_late_callers(const Estimates& estimates, const Table
   const Context& context = estimates.context();
   const Download& download = pull.download();
   const std::uint64_t covered = pull.attempts.callers_before;
-  if (pull.callers.empty() || pull.callers.rbegin()->first <= covered) return std::nullopt;
+  if (std::all_of(pull.callers.upper_bound(covered), pull.callers.end(),
+                  [](const auto& late) { return late.second->tenant.prefetch; })) {
+    return std::nullopt;
+  }
   const Duration setup =
       download.ever_opened_layer() ? estimates.setup(pull) : download.requesting_for();
   if (pull.observed() ? setup < context.tuning.silence : !pull.verdict.slow) return std::nullopt;
@@ -182,9 +186,12 @@ std::optional<Action> serve_late_callers(const Estimates& estimates, const Table
 }  // namespace
 
 std::optional<Wait> token_wait(Instant now, const Table& table, const Pull& pull) {
-  const Instant registry = pull.registry->bucket.ready_at();
+  const auto ready_at = [&pull](const TokenBucket& bucket) {
+    return pull.is_prefetch() ? bucket.half_full_at() : bucket.ready_at();
+  };
+  const Instant registry = ready_at(pull.registry->bucket);
   if (registry > now) return Wait{WaitReason::registry_token, registry};
-  const Instant node = table.bucket().ready_at();
+  const Instant node = ready_at(table.bucket());
   if (node > now) return Wait{WaitReason::node_token, node};
   return std::nullopt;
 }

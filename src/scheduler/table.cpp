@@ -39,7 +39,9 @@ void Table::emit(const Pull& pull, const Caller& caller, decltype(Event::what) w
              .pod_namespace = caller.tenant.pod_namespace,
              .pod_name = caller.pod_name,
              .priority = caller.tenant.priority,
-             .what = what});
+             .what = what,
+             .prefetch = caller.tenant.prefetch || (std::holds_alternative<event::Finished>(what) &&
+                                                    pull.attempts.for_prefetch)});
 }
 
 Pull& Table::create(const std::string& merge_key, const std::string& image,
@@ -53,6 +55,12 @@ Pull& Table::create(const std::string& merge_key, const std::string& image,
   pull.arrived_at = pull.placed_at = context_.now;
   by_key_[merge_key] = &pull;
   return pull;
+}
+
+void Table::rekey(Pull& pull, const std::string& merge_key) {
+  if (find(pull.merge_key) == &pull) by_key_.erase(pull.merge_key);
+  pull.merge_key = merge_key;
+  by_key_[merge_key] = &pull;
 }
 
 void Table::erase(Pull& pull) {
@@ -107,7 +115,8 @@ void Table::place(Pull& pull, Place place) {
     pull.verdict = judge_afresh(context_, pull);
   }
   if (place == Place::rest || place == Place::backoff) delayed_.emplace(pull.not_before, pull.id);
-  if (from == Place::none && place == Place::queue && pull.attempts.count == 0) {
+  if (from == Place::none && place == Place::queue && pull.attempts.count == 0 &&
+      !pull.is_prefetch()) {
     presence_.add(pull.shown.tenant.pod_namespace, pull.id);
   }
   queue_.update(pull);
@@ -179,7 +188,12 @@ void Table::apply(const Start& start) {
   queue_.charge(pull, 0, 1);
   presence_.remove(pull.id);
   flushing_.erase(pull.id);
-  emit(StartAttempt{pull.id, pull.callers.begin()->second->id, from_zero});
+  // A prefetch that shares the pull may have other credentials than the callers that wait.
+  attempts.for_prefetch = pull.is_prefetch();
+  const auto sender = std::ranges::find_if(pull.callers, [&](const auto& entry) {
+    return entry.second->tenant.prefetch == attempts.for_prefetch;
+  });
+  emit(StartAttempt{pull.id, sender->second->id, from_zero});
   emit(pull, started);
 }
 

@@ -48,6 +48,7 @@ class Table {
   PullId next_id() { return PullId{++last_id_}; }
   // The pull has no place until it is given one.
   Pull& create(const std::string& merge_key, const std::string& image, const std::string& host);
+  void rekey(Pull& pull, const std::string& merge_key);
   void erase(Pull& pull);
   void place(Pull& pull, Place place);
   void back_off(Pull& pull, Instant until, Instant earliest);

@@ -15,6 +15,8 @@ class TokenBucket {
   void reconfigure(Instant now, RateLimit limit);
 
   [[nodiscard]] Instant ready_at() const { return full_at_ - slack_; }
+  // When a token can be taken that leaves half of the others.
+  [[nodiscard]] Instant half_full_at() const { return full_at_ - slack_ / 2; }
   // Requires now >= ready_at().
   void take(Instant now);
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pulld/image/reference.hpp"
+#include "pulld/privacy/guard.hpp"
 #include "pulld/rpc/reply.hpp"
 #include "pulld/scheduler/ids.hpp"
 #include "pulld/scheduler/inputs.hpp"
@@ -27,6 +28,7 @@ class Telemetry;
 
 namespace pulld::runtime {
 
+class PrivateImages;
 class Upstream;
 
 // Why a runtime that can show progress does not, for the operator.
@@ -41,6 +43,7 @@ struct Crio {
   std::string version;
   std::string temporary_dir;  // Empty if its configuration could not be read.
   std::string auth_dir;
+  std::string policy_dir;
 
   bool operator==(const Crio&) const = default;
 };
@@ -60,6 +63,8 @@ struct Backend {
 
   // What operators are told.
   [[nodiscard]] bool answers() const { return state.reachable && !state.hung; }
+  // An image's layers can stay on the node without a record of the image.
+  [[nodiscard]] bool can_keep_private() const { return state.traits.can_resume; }
   // Until a slow runtime has told its name, its socket's name decides.
   [[nodiscard]] bool reads_registries_conf() const {
     return crio || (!is_containerd && socket.ends_with("/crio.sock"));
@@ -73,6 +78,8 @@ struct Attempt {
   rpc::Headers trace;
   std::string pod_namespace;
   int registries = 1;  // That the runtime may try for the name.
+  // If the runtime cannot keep an image private, an attempt that demands it fails.
+  privacy::Secrecy secrecy = privacy::Secrecy::none;
 };
 
 // The container runtime: CRI, and a view of progress where it offers one. It belongs
@@ -94,6 +101,12 @@ class Runtime {
   void start(std::function<void()> backend_changed);
   [[nodiscard]] const Backend& backend() const;
   Upstream& upstream();
+  PrivateImages& private_images();
+  // Keeps all that pulls of this normalised name leave behind, while the disk has room for it. Each
+  // hold needs one let_go_of_layers.
+  void hold_layers(const std::string& image);
+  void let_go_of_layers(const std::string& image);
+  [[nodiscard]] bool has_layers(const std::string& image);
   // The images that the runtime may take a valid name to mean, in the order that it tries them.
   // It is empty if that cannot be told.
   [[nodiscard]] std::vector<image::Reference> meanings_of(std::string_view name);
@@ -105,12 +118,17 @@ class Runtime {
                      AttemptDone done);
   // The attempt's callback will not run.
   void stop_attempt(scheduler::PullId pull);
+  // Opens the image to every pod. Call it from within the callback of an attempt that succeeded.
+  // Otherwise an image that has any secrecy loses its record, and its layers are kept for a while.
+  void publish(scheduler::PullId pull);
   void release(scheduler::PullId pull, bool keep_bytes);
 
   // Each calls back exactly once.
   void inspect(const std::vector<scheduler::PullId>& pulls, bool wants_reclaimable, Inspected done);
   // Gives the id of the image that a PullImageRequest names, if that is on the node.
   void find_image(const std::string& request, std::function<void(std::optional<std::string>)> done);
+  // The images that are not private; empty after a failure.
+  void list_images(std::function<void(std::optional<std::vector<privacy::Image>>)> done);
 
  private:
   class Impl;

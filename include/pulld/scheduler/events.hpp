@@ -46,6 +46,7 @@ enum class PullResult {
   shutdown,
   no_space,
   login_spent,  // It was stuck, and another attempt needs a new call from the kubelet.
+  pod_gone,     // Its pod was deleted, or has ended.
 };
 
 // Why a pull does not fit on the disk.
@@ -120,6 +121,7 @@ struct Event {
                event::Recovered, event::Paused, event::Throttled, event::Retrying,
                event::RangeIgnored, event::Finished>
       what;
+  bool prefetch = false;  // No pod waits for it yet.
 };
 
 }  // namespace pulld::scheduler

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,12 +25,23 @@ struct Request {
   bool keeps_trying = false;
   bool for_pod = true;    // False for a pre-pull, and for an operator's pull in the background.
   std::size_t bytes = 0;  // The memory that the call holds while it waits.
+  bool has_login = false;
+
+  std::string pod_uid;
+  std::optional<std::int32_t> pod_priority;  // spec.priority, if pulld-watch has told it.
+  // A fetch ahead: its pod will need the image, and has yet to ask. It goes after all that pods wait
+  // for, and is not retried. An attempt that is sent for it answers no other kind of caller.
+  bool prefetch = false;
+  // A prefetch of this image, whose download this caller may wait for whatever its merge key.
+  std::optional<CallerId> takes_over;
+  bool prefetched = false;  // The image's layers are on the node.
 };
 
 // What new rules make of a caller that waits.
 struct Ruling {
   CallerId caller{};
   std::optional<Priority> priority;  // Empty if it is refused. It then leaves as if it had hung up.
+  std::optional<std::int32_t> pod_priority;
 };
 
 // What differs between runtimes.

@@ -30,6 +30,9 @@ class Scheduler {
   [[nodiscard]] Effects withdraw(Instant now, CallerId caller);
   // Answers the caller with PullResult::cancelled. The pull goes on if others wait for it.
   [[nodiscard]] Effects cancel(Instant now, CallerId caller);
+  // The same for several at once, so that none of them starts in between.
+  [[nodiscard]] Effects dismiss(Instant now, const std::vector<CallerId>& callers,
+                                PullResult result);
   [[nodiscard]] Effects reconsider(Instant now, const std::vector<Ruling>& rulings);
 
   [[nodiscard]] Effects complete(Instant now, PullId pull, const AttemptResult& result);
@@ -53,6 +56,8 @@ class Scheduler {
 
   // Whether a running attempt is for this caller.
   [[nodiscard]] bool is_served(CallerId caller) const;
+  // Whether that attempt has all its bytes, so that a stop may come too late.
+  [[nodiscard]] bool is_finishing(CallerId caller) const;
   // Running pulls first, then the others in the order they would start.
   [[nodiscard]] std::vector<PullStatus> status(Instant now) const;
   [[nodiscard]] Summary summary(Instant now) const;

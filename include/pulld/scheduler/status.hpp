@@ -47,6 +47,7 @@ struct Waiter {
   CallerId caller{};
   std::string pod_namespace;
   std::string pod_name;
+  bool prefetch = false;
 };
 
 struct PullStatus {
@@ -66,12 +67,15 @@ struct PullStatus {
   WaitReason reason = WaitReason::none;
   int ahead = 0;
   Duration wait{};
+  bool prefetch = false;  // All its waiters are.
 };
 
+// It leaves out prefetches, but for their count.
 struct Summary {
   std::array<std::size_t, pull_state_count> pulls{};  // Indexed by PullState.
   std::size_t callers = 0;
   std::size_t without_slot = 0;
+  std::size_t prefetches = 0;
   Duration longest_wait{};           // Of the pulls that are not running.
   Duration longest_silence{};        // Time spent trying without progress, across attempts.
   double link_bytes_per_second = 0;  // The estimated capacity; 0 until measured.

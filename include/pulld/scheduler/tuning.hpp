@@ -24,6 +24,7 @@ struct Rules {
   bool infer_permits = true;       // Shared download permits are tracked, and freed.
   bool measure_by_stop = true;     // A link too slow to show progress is measured by a stop.
   bool trial = true;               // On a slow link, each pull runs for a moment.
+  bool rank_by_pod = true;           // A pull ranks by all that its pod lacks.
 };
 
 // The thresholds by which the scheduler decides. Operators set none of them. Rates are bytes a
@@ -125,6 +126,9 @@ struct Tuning {
 
   // Order.
   double priority_weight = 16;          // Of each priority over the next.
+  double pod_priority_weight = 12;      // Of the highest spec.priority over the lower ones.
+  int pods_per_pull = 8;                // Whose other images count in a shared pull's rank.
+  int unpausable_prefetches = 2;        // At once, where a pod's pull could not pause them.
   Duration stall_memory = Seconds{10};  // Stuck images tend to come together.
   Bytes same_size = mebibyte / 4;       // Sizes are ranked in steps of this.
   double pause_margin = 3;              // Estimates are rough, so a gain must be this many costs.

@@ -15,6 +15,8 @@ namespace {
 namespace api = pulld::containerd;
 
 constexpr std::string_view purpose_label = "pulld/purpose";
+constexpr std::string_view image_label = "pulld/image";
+constexpr std::string_view public_label = "pulld/public.";  // An image's id follows.
 
 rpc::CallOptions options(std::string_view method, rpc::Deadline deadline) {
   return {.method = "/containerd.services." + std::string{method},
@@ -90,14 +92,23 @@ std::string to_version(const api::VersionResponse& response) {
 }
 
 std::string_view name_of(LeasePurpose purpose) {
+  if (purpose == LeasePurpose::mark) return "mark";
   return purpose == LeasePurpose::cleanup ? "cleanup" : "pull";
+}
+
+void add_label(api::CreateLeaseRequest& request, std::string_view key, std::string_view value) {
+  api::Label& label = *request.add_labels();
+  label.set_key(std::string{key});
+  label.set_value(std::string{value});
 }
 
 LeasePurpose purpose_of(const api::ListLeasesResponse::Lease& lease) {
   for (const auto& label : lease.labels()) {
-    if (label.key() != purpose_label || label.value() == name_of(LeasePurpose::pull)) continue;
-    return label.value() == name_of(LeasePurpose::cleanup) ? LeasePurpose::cleanup
-                                                           : LeasePurpose::unknown;
+    if (label.key() != purpose_label) continue;
+    for (const auto known : {LeasePurpose::pull, LeasePurpose::cleanup, LeasePurpose::mark}) {
+      if (label.value() == name_of(known)) return known;
+    }
+    return LeasePurpose::unknown;
   }
   return LeasePurpose::pull;
 }
@@ -105,7 +116,14 @@ LeasePurpose purpose_of(const api::ListLeasesResponse::Lease& lease) {
 std::vector<LeaseInfo> to_leases(const api::ListLeasesResponse& response) {
   std::vector<LeaseInfo> leases;
   for (const auto& lease : response.leases()) {
-    leases.push_back({lease.id(), to_time(lease.created_at()), purpose_of(lease)});
+    LeaseInfo info{lease.id(), to_time(lease.created_at()), purpose_of(lease)};
+    for (const auto& label : lease.labels()) {
+      if (label.key() == image_label) info.image = label.value();
+      if (label.key().starts_with(public_label)) {
+        info.public_ids.insert(label.key().substr(public_label.size()));
+      }
+    }
+    leases.push_back(std::move(info));
   }
   return leases;
 }
@@ -204,13 +222,20 @@ void Containerd::create_lease(const std::string& id, LeasePurpose purpose, WallT
                               rpc::Deadline deadline, Done done) {
   api::CreateLeaseRequest request;
   request.set_id(id);
-  const auto add_label = [&request](std::string_view key, std::string_view value) {
-    api::Label& label = *request.add_labels();
-    label.set_key(std::string{key});
-    label.set_value(std::string{value});
-  };
-  add_label("containerd.io/gc.expire", rfc3339(expiry));
-  add_label(purpose_label, name_of(purpose));
+  add_label(request, "containerd.io/gc.expire", rfc3339(expiry));
+  add_label(request, purpose_label, name_of(purpose));
+  client_.call(options("leases.v1.Leases/Create", deadline), request.SerializeAsString(),
+               status_only(std::move(done)));
+}
+
+void Containerd::create_mark(const privacy::Mark& mark, rpc::Deadline deadline, Done done) {
+  api::CreateLeaseRequest request;
+  request.set_id(mark.key);
+  add_label(request, purpose_label, name_of(LeasePurpose::mark));
+  add_label(request, image_label, mark.name);
+  for (const std::string& id : mark.public_ids) {
+    add_label(request, std::string{public_label} + id, "true");
+  }
   client_.call(options("leases.v1.Leases/Create", deadline), request.SerializeAsString(),
                status_only(std::move(done)));
 }

@@ -7,6 +7,7 @@
 
 #include "client.hpp"
 #include "content.hpp"
+#include "pulld/privacy/store.hpp"
 
 namespace pulld::runtime {
 
@@ -34,6 +35,8 @@ class Containerd {
   void list_leases(rpc::Deadline deadline, Got<std::vector<LeaseInfo>> done);
   void create_lease(const std::string& id, LeasePurpose purpose, WallTime expiry,
                     rpc::Deadline deadline, Done done);
+  // It holds nothing, and does not expire.
+  void create_mark(const privacy::Mark& mark, rpc::Deadline deadline, Done done);
   void delete_lease(const std::string& id, rpc::Deadline deadline, Done done);
   // The same, but answers only after the garbage collection that follows.
   void delete_lease_and_collect(const std::string& id, rpc::Deadline deadline, Done done);

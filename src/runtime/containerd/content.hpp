@@ -70,6 +70,7 @@ struct Resource {
 enum class LeasePurpose {
   pull,     // Also a lease with no such label.
   cleanup,  // See clean_up_snapshots().
+  mark,     // See privacy::Mark.
   unknown,  // A later pulld made it.
 };
 
@@ -77,6 +78,8 @@ struct LeaseInfo {
   std::string id;
   WallTime created_at;
   LeasePurpose purpose = LeasePurpose::pull;
+  std::string image;                 // Of a mark.
+  std::set<std::string> public_ids;  // Likewise.
 };
 
 }  // namespace pulld::runtime

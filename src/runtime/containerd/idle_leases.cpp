@@ -30,9 +30,26 @@ void IdleLeases::note_in_use(const std::string& id) {
   ++images_in_use_[std::string{image_prefix(id)}];
 }
 
-void IdleLeases::release(const std::string& id, WallTime created_at, Disposal disposal) {
+void IdleLeases::end_use(const std::string& id) {
   const auto image = images_in_use_.find(image_prefix(id));
   if (--image->second == 0) images_in_use_.erase(image);
+}
+
+void IdleLeases::hold(const std::string& image) {
+  note_in_use(make_lease_id(image, 0));
+}
+
+void IdleLeases::let_go(const std::string& image) {
+  end_use(make_lease_id(image, 0));
+  settle();
+}
+
+bool IdleLeases::keeps(const std::string& image) const {
+  return !of_same_image(make_lease_id(image, 0)).empty();
+}
+
+void IdleLeases::release(const std::string& id, WallTime created_at, Disposal disposal) {
+  end_use(id);
   if (disposal == Disposal::keep) {
     keep(id, created_at);
   } else if (disposal == Disposal::delete_alone || kept_.empty()) {

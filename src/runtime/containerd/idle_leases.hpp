@@ -30,6 +30,10 @@ class IdleLeases {
   // as they are and do not expire, since the pull may build on them.
   void note_in_use(const std::string& id);
   void release(const std::string& id, WallTime created_at, Disposal disposal);
+  // The same for as long as someone wants the image's layers kept. Each needs one let_go().
+  void hold(const std::string& image);
+  void let_go(const std::string& image);
+  [[nodiscard]] bool keeps(const std::string& image) const;
   // Takes over a lease that an earlier pulld left behind. Ignores one that it already has.
   void adopt(const LeaseInfo& lease);
   // Once the deletions under way are done, runs clean_up_snapshots() under this lease.
@@ -42,6 +46,7 @@ class IdleLeases {
   [[nodiscard]] Bytes held() const { return held_; }
 
  private:
+  void end_use(const std::string& id);
   void keep(const std::string& id, WallTime created_at);
   void delete_with_related(const std::string& id, bool even_if_empty);
   void drop_related(const std::string& id, const Holdings& holdings);
@@ -59,7 +64,7 @@ class IdleLeases {
   std::function<void()> changed_;
   Timer timer_;
 
-  std::map<std::string, int, std::less<>> images_in_use_;  // Counts of pulls, by image_prefix().
+  std::map<std::string, int, std::less<>> images_in_use_;  // Pulls and holds, by image_prefix().
   IdleLeaseMap kept_;
   Bytes held_ = 0;
   bool trimming_ = false;

@@ -40,6 +40,7 @@ class Leases {
   // After a pull has filled the disk.
   void clean_up_disk();
 
+  [[nodiscard]] IdleLeases& idle() { return idle_; }
   // Null if the pull never asked for one.
   [[nodiscard]] const Lease* find(scheduler::PullId pull) const;
   [[nodiscard]] std::vector<std::string> idle_of_same_image(const std::string& id) const {

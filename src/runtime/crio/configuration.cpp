@@ -29,6 +29,7 @@ CrioSettings settings_from(std::string version, const std::string& text) {
     const runtime_config::CrioConfig config = runtime_config::parse_crio(text);
     settings.crio.temporary_dir = config.temporary_dir;
     settings.crio.auth_dir = config.auth_dir;
+    settings.crio.policy_dir = config.policy_dir;
     if (runtime_config::pulls_partial_images(Tree{"/"})) {
       settings.no_progress = {"CRI-O may fetch layers in chunks, which bypass its temporary folder",
                               "set enable_partial_images to \"false\" in "

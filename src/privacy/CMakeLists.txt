@@ -1,0 +1,1 @@
+pulld_library(privacy PUBLIC pulld_base)
