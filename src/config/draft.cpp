@@ -185,6 +185,8 @@ constexpr auto pulld_keys = std::to_array<Key>({
     d.settings.priority_rules = read_priority_rules(v); }},
   {"imagePolicy", [](const Value& v, Draft& d) { apply_image_policy(v, d.settings.image_policy); }},
   {"prePullImages", [](const Value& v, Draft& d) { d.settings.pre_pull_images = read_images(v); }},
+  {"prePullForAllPods", [](const Value& v, Draft& d) {
+    d.settings.pre_pull_for_all_pods = v.boolean().value_or(defaults.pre_pull_for_all_pods); }},
   {"pinnedImages", [](const Value& v, Draft& d) { d.settings.pinned_images = read_patterns(v); }},
   {"outageFallbackImages", [](const Value& v, Draft& d) {
     d.settings.outage_fallback_images = read_patterns(v); }},

@@ -126,6 +126,7 @@ std::vector<Yaml> fields_of(const Settings& settings) {
       field("priorityRules", to_yaml(settings.priority_rules)),
       field("imagePolicy", to_yaml(settings.image_policy)),
       field("prePullImages", to_yaml(settings.pre_pull_images)),
+      field("prePullForAllPods", to_yaml(settings.pre_pull_for_all_pods)),
       field("pinnedImages", to_yaml(settings.pinned_images)),
       field("outageFallbackImages", to_yaml(settings.outage_fallback_images)),
   };

@@ -79,6 +79,7 @@ struct Settings {
   LogFormat log_format = LogFormat::text;
   LogLevel log_level = LogLevel::info;
   std::vector<std::string> pre_pull_images;  // As written; each is a valid reference.
+  bool pre_pull_for_all_pods = false;        // Otherwise one that needs a login is kept private.
   std::vector<image::Pattern> pinned_images;
   std::vector<image::Pattern> outage_fallback_images;
   std::vector<PriorityRule> priority_rules;

@@ -37,6 +37,7 @@ TEST_CASE("every key reaches its setting") {
       .log_format = LogFormat::json,
       .log_level = LogLevel::debug,
       .pre_pull_images = {"busybox:1.37"},
+      .pre_pull_for_all_pods = true,
   };
   expected.scheduling.registries["docker.io"] = {.rate = {1.5, 3}, .max_parallel = 2};
   expected.outage_fallback_images.push_back({"registry.example.com", "platform/*"});

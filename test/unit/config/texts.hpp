@@ -85,6 +85,7 @@ imagePolicy:
     deny: ["*:latest"]
     requireDigest: true
 prePullImages: ["busybox:1.37"]
+prePullForAllPods: true
 pinnedImages: ["registry.k8s.io/pause:3.*"]
 outageFallbackImages: ["registry.example.com/platform/*"]
 )");
