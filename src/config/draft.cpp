@@ -9,6 +9,7 @@
 
 #include "addresses.hpp"
 #include "pulld/config/quantity.hpp"
+#include "pulld/config/rules.hpp"
 #include "read_rules.hpp"
 
 namespace pulld::config {
@@ -184,7 +185,9 @@ constexpr auto pulld_keys = std::to_array<Key>({
   {"priorityRules", [](const Value& v, Draft& d) {
     d.settings.priority_rules = read_priority_rules(v); }},
   {"imagePolicy", [](const Value& v, Draft& d) { apply_image_policy(v, d.settings.image_policy); }},
-  {"prePullImages", [](const Value& v, Draft& d) { d.settings.pre_pull_images = read_images(v); }},
+  {"prePullImages", [](const Value& v, Draft& d) {
+    d.settings.pre_pull_images = read_images(v);
+    d.pre_pulls_place = v; }},
   {"prePullForAllPods", [](const Value& v, Draft& d) {
     d.settings.pre_pull_for_all_pods = v.boolean().value_or(defaults.pre_pull_for_all_pods); }},
   {"pinnedImages", [](const Value& v, Draft& d) { d.settings.pinned_images = read_patterns(v); }},
@@ -310,6 +313,18 @@ Settings finish(Draft draft) {
     if (mirror.endpoints.empty()) draft.mirror_places.at(registry).reject("needs endpoints");
   }
   return std::move(draft.settings);
+}
+
+Problems refused_pre_pulls(const Draft& draft) {
+  Problems refused;
+  if (!draft.pre_pulls_place) return refused;
+  for (const Value& entry : draft.pre_pulls_place->items()) {
+    // A pre-pull has no namespace.
+    const auto violation =
+        check_policy(draft.settings, "", image::parse_reference(entry.node().text));
+    if (violation && violation->enforced) refused.push_back(entry.problem(violation->message));
+  }
+  return refused;
 }
 
 }  // namespace pulld::config

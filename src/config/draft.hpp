@@ -30,6 +30,7 @@ struct Draft {
   std::optional<scheduler::DiskReserve> reserve;
   scheduler::DiskReserve kubelets_reserve;
   std::map<std::string, Value> mirror_places;  // Where each was last mentioned.
+  std::optional<Value> pre_pulls_place;
 };
 
 // Each lays its keys over the draft as a JSON merge patch would: maps merge, everything else
@@ -40,5 +41,8 @@ void apply_key(std::string_view key, const Value& value, Draft& draft);
 
 // Fills in the defaults that depend on other keys, and reports keys that contradict each other.
 Settings finish(Draft draft);
+
+// The entries of prePullImages that an enforcing rule refuses. The draft must have no problems.
+Problems refused_pre_pulls(const Draft& draft);
 
 }  // namespace pulld::config

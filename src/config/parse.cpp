@@ -123,8 +123,10 @@ Loaded parse(const std::vector<FileText>& files, const Flags& flags) {
   for (const FlagLayer& layer : flag_layers) {
     apply_key(layer.key, Value{layer.node, layer.flag, problems}, draft);
   }
-  Settings settings = finish(std::move(draft));
-  if (problems.empty()) return {.settings = std::move(settings)};
+  Settings settings = finish(draft);
+  if (problems.empty()) {
+    return {.settings = std::move(settings), .refused_pre_pulls = refused_pre_pulls(draft)};
+  }
   sort_by_place(problems, files);
   return {.problems = std::move(problems)};
 }

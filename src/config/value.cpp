@@ -107,8 +107,12 @@ std::string Value::shown() const {
   return is_null() ? "empty" : '"' + shortened(node_->text) + '"';
 }
 
+Problem Value::problem(std::string message) const {
+  return {*file_, line_, path_, std::move(message)};
+}
+
 void Value::reject(std::string message) const {
-  problems_->push_back({*file_, line_, path_, std::move(message)});
+  problems_->push_back(problem(std::move(message)));
 }
 
 void Value::expect(std::string_view what) const {

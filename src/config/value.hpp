@@ -30,6 +30,8 @@ class Value {
   // For a message: the text in quotes, shortened, or "a list" and the like.
   std::string shown() const;
 
+  // A problem at this place, which is not yet reported.
+  Problem problem(std::string message) const;
   void reject(std::string message) const;
   // "must be <what>, not <shown>"
   void expect(std::string_view what) const;

@@ -17,16 +17,19 @@ namespace {
 
 int check_config(const config::Sources& sources) {
   const config::Loaded loaded = load_checked(sources);
-  for (const config::Problem& problem : loaded.problems) {
-    fmt::print(stderr, "{}\n", config::describe(problem));
+  for (const config::Problems& problems : {loaded.problems, loaded.refused_pre_pulls}) {
+    for (const config::Problem& problem : problems) {
+      fmt::print(stderr, "{}\n", config::describe(problem));
+    }
   }
+  // The settings are printed whenever pulld would run with them. The unit's reload relies on that.
   if (!loaded.settings) return EXIT_FAILURE;
   if (std::fputs(config::render(*loaded.settings).c_str(), stdout) < 0 ||
       std::fflush(stdout) != 0) {
     std::perror("pulld: writing the settings");
     return EXIT_FAILURE;
   }
-  return EXIT_SUCCESS;
+  return loaded.refused_pre_pulls.empty() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 // A core would hold registry credentials. The limit alone does not stop one that is piped to a

@@ -54,6 +54,16 @@ TEST_CASE("--serialize-image-pulls is written as for the kubelet, and beats the 
   CHECK_THAT(bad.err, contains("--serialize-image-pulls") && contains("maybe"));
 }
 
+TEST_CASE("--check-config fails on a pre-pull that the policy refuses") {
+  const TempDir dir;
+  write_file(dir / "config.yaml",
+             heading + "prePullImages: [miner]\nimagePolicy: [{name: no-miners, deny: [miner]}]");
+  const Output output = run_pulld({"--check-config", "--config", dir / "config.yaml"});
+  CHECK(output.status == 1);
+  CHECK_THAT(output.err, contains("config.yaml:3: prePullImages[0]") && contains("no-miners"));
+  CHECK_THAT(output.out, contains("kind: PulldConfiguration"));
+}
+
 TEST_CASE("flags beat drop-ins, which beat the file, and the result loads as it is") {
   const TempDir dir;
   write_file(dir / "config.yaml",

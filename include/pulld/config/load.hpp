@@ -27,6 +27,8 @@ struct Sources {
 struct Loaded {
   std::optional<Settings> settings;  // Set exactly when there are no problems.
   Problems problems;                 // All of them, in the order of files and lines.
+  // The prePullImages that imagePolicy refuses. pulld runs with them; --check-config fails.
+  Problems refused_pre_pulls;
 };
 
 // Flags beat drop-ins, which beat the file; defaults apply once, after merging. Reports what is

@@ -214,7 +214,9 @@ TEST_CASE("a broken file fails systemctl reload, and does not take the node down
   machine.boot();
   const std::string pid = machine.property(service, "MainPID");
 
-  machine.write(config_file, config_with("maxParallelImagePulls: 7"));
+  // --check-config fails on the refused pre-pull, but pulld takes the file.
+  machine.write(config_file, config_with("maxParallelImagePulls: 7\nprePullImages: [miner]\n"
+                                         "imagePolicy: [{name: no-miners, deny: [miner]}]"));
   machine.systemctl({"reload", service});
   CHECK(status_shows(machine, "up to 7 pulls"));
 
