@@ -13,6 +13,7 @@
 #include "pulld/config/load.hpp"
 #include "terminal.hpp"
 #include "views.hpp"
+#include "warmth.hpp"
 
 namespace pulld::ctl {
 namespace {
@@ -142,6 +143,16 @@ Exit show_history(const Invocation& invocation, std::size_t last) {
   return Exit::ok;
 }
 
+Exit show_warmth(const Invocation& invocation) {
+  const auto warmth = Client{invocation.socket}.call<api::WarmResponse>("Warm", api::WarmRequest{});
+  if (invocation.json) {
+    print(to_json(warmth));
+  } else {
+    print(warmth_view(warmth, current_screen()));
+  }
+  return is_warm(warmth) ? Exit::ok : Exit::failed;
+}
+
 Exit show_config(const Invocation& invocation) {
   const api::ConfigResponse config = fetch_config(invocation.socket);
   print(invocation.json ? to_json(config) : yaml_of(config));
@@ -172,6 +183,10 @@ setup::DaemonReport ask_daemon(const std::string& socket) {
             .no_progress_cause = daemon.no_progress_cause(),
             .no_progress_fix = daemon.no_progress_fix(),
             .range_refused_by = daemon.range_refused_by(),
+            .watch_connected = daemon.watch_connected(),
+            .watch_problem = daemon.watch_problem(),
+            .can_keep_private = daemon.can_keep_private(),
+            .private_pulls = daemon.private_pulls(),
             .settings = config::parse({{"pulld", yaml_of(fetch_config(socket))}}).settings};
   } catch (const Failure& failure) {
     return {.error = failure.what()};

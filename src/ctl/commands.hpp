@@ -22,6 +22,7 @@ struct PullOptions {
   std::string pod_namespace;
   std::string docker_config;  // "-" is standard input.
   std::string username;       // If set, the password is on standard input.
+  bool for_all_pods = false;  // Otherwise an image that is pulled with a login is kept private.
 };
 
 struct CancelOptions {
@@ -37,6 +38,8 @@ Exit cancel(const Invocation& invocation, const CancelOptions& options);
 // Zero resumes.
 Exit pause_admissions(const Invocation& invocation, Duration duration);
 Exit show_history(const Invocation& invocation, std::size_t last);
+// Fails unless every entry of prePullImages is present.
+Exit show_warmth(const Invocation& invocation);
 Exit show_config(const Invocation& invocation);
 Exit show_version(const Invocation& invocation);
 

@@ -6,21 +6,21 @@ _pullctl_flags() {
     "") echo --version ;;
     status) echo --watch ;;
     history) echo --last ;;
-    pull) echo --priority --namespace --docker-config --username --password-stdin ;;
+    pull) echo --priority --namespace --docker-config --username --password-stdin --for-all-pods ;;
     cancel) echo --pod ;;
     pause) echo --for ;;
     doctor) echo --root --flavour ;;
     setup)
       echo --root --flavour --mode --metrics-address --lift-download-limit --tune-runtime \
-        --no-tune-runtime --fetch-in-parts --no-fetch-in-parts --restart-kubelet \
-        --restart-runtime --dry-run --undo
+        --no-tune-runtime --fetch-in-parts --no-fetch-in-parts --watch-pods --no-watch-pods \
+        --restart-kubelet --restart-runtime --dry-run --undo
       ;;
   esac
   echo --endpoint --output --help
 }
 
 _pullctl() {
-  local commands="status history config version pull cancel pause resume setup doctor completion help"
+  local commands="status history warm config version pull cancel pause resume setup doctor completion help"
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
   local command="" word choices=""
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do

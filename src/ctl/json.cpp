@@ -4,11 +4,13 @@
 
 #include <cmath>
 #include <ctime>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "failure.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/yaml.hpp"
+#include "warmth.hpp"
 
 namespace pulld::ctl {
 namespace {
@@ -51,6 +53,7 @@ Json active_json(const api::ActivePull& pull) {
           {"priority", pull.priority()},
           {"state", pull.state()},
           {"aside", pull.aside()},
+          {"ahead", pull.ahead()},
           {"attempts", pull.attempts()},
           {"ageSeconds", seconds(pull.age_seconds())},
           {"totalBytes", or_null(pull.has_total_bytes(), pull.total_bytes())},
@@ -72,6 +75,7 @@ Json finished_json(const api::FinishedPull& pull) {
           {"pod", pod_json(pull.pod())},
           {"priority", pull.priority()},
           {"result", pull.result()},
+          {"ahead", pull.ahead()},
           {"attempts", pull.attempts()},
           {"finishedAt", rfc3339(pull.finished_unix_seconds())},
           {"downloadedBytes", pull.downloaded_bytes()},
@@ -81,6 +85,17 @@ Json finished_json(const api::FinishedPull& pull) {
           {"unpackSeconds", seconds(pull.unpack_seconds())},
           {"outageFallback", pull.outage_fallback()},
           {"errors", list(pull.errors(), error_json)}};
+}
+
+Json pre_pull_json(const api::PrePull& entry) {
+  return {{"image", entry.image()},
+          {"state", entry.state()},
+          {"reason", or_null(!entry.reason().empty(), entry.reason())},
+          {"keptPrivate", entry.kept_private()}};
+}
+
+Json pin_json(const api::Pin& pin) {
+  return {{"pattern", pin.pattern()}, {"images", list(pin.images(), std::identity{})}};
 }
 
 Json cancelled_json(const api::CancelledPull& pull) {
@@ -93,6 +108,7 @@ Json cancelled_json(const api::CancelledPull& pull) {
 Json outcome_json(const PullOutcome& outcome) {
   return {{"image", outcome.image},
           {"imageRef", or_null(!outcome.error, outcome.image_ref)},
+          {"keptPrivate", or_null(!outcome.error, outcome.kept_private)},
           {"error", or_null(outcome.error.has_value(), outcome.error.value_or(""))}};
 }
 
@@ -121,7 +137,13 @@ std::string to_json(const api::StatusResponse& status, JsonLayout layout) {
                   or_null(!daemon.containerd_version().empty(), daemon.containerd_version())},
                  {"crioVersion", or_null(!daemon.crio_version().empty(), daemon.crio_version())},
                  {"showsProgress", daemon.shows_progress()},
-                 {"maySharePermits", daemon.may_share_permits()}}},
+                 {"maySharePermits", daemon.may_share_permits()},
+                 {"canKeepPrivate", daemon.can_keep_private()}}},
+               {"watch",
+                {{"connected", daemon.watch_connected()},
+                 {"problem", or_null(!daemon.watch_problem().empty(), daemon.watch_problem())}}},
+               {"kubeletConnected", daemon.kubelet_connected()},
+               {"privatePulls", daemon.private_pulls()},
                {"linkBytesPerSecond", std::llround(daemon.link_bytes_per_second())},
                {"pausedSeconds", seconds(daemon.paused_seconds())},
                {"pulls", list(status.pulls(), active_json)}},
@@ -130,6 +152,12 @@ std::string to_json(const api::StatusResponse& status, JsonLayout layout) {
 
 std::string to_json(const api::HistoryResponse& history) {
   return dump({{"pulls", list(history.pulls(), finished_json)}});
+}
+
+std::string to_json(const api::WarmResponse& warmth) {
+  return dump({{"warm", is_warm(warmth)},
+               {"prePulls", list(warmth.pre_pulls(), pre_pull_json)},
+               {"pins", list(warmth.pins(), pin_json)}});
 }
 
 std::string to_json(const api::CancelResponse& cancelled) {

@@ -14,6 +14,7 @@ namespace api = admin::v1;
 struct PullOutcome {
   std::string image;
   std::string image_ref;
+  bool kept_private = false;
   std::optional<std::string> error;
 };
 
@@ -21,6 +22,7 @@ enum class JsonLayout { indented, one_line };
 
 std::string to_json(const api::StatusResponse& status, JsonLayout layout);
 std::string to_json(const api::HistoryResponse& history);
+std::string to_json(const api::WarmResponse& warmth);
 std::string to_json(const api::CancelResponse& cancelled);
 std::string to_json(const api::PauseRequest& pause);
 std::string to_json(const api::ConfigResponse& config);

@@ -124,6 +124,8 @@ class CommandLine {
             [this] { return show_history(invocation(), last_); })
         .add_option("--last", last_, "How many to show (default 20)")
         ->check(CLI::Range(1, 1'000'000));
+    command("warm", "Show the pre-pulls and pins; fail unless every pre-pull is present",
+            [this] { return show_warmth(invocation()); });
     command("config", "Show the settings in force", [this] { return show_config(invocation()); });
     command("version", "Show the versions of pullctl and pulld",
             [this] { return show_version(invocation()); });
@@ -141,6 +143,8 @@ class CommandLine {
     auto* user = app.add_option("-u,--username", pull_.username, "Log in as this user");
     auto* password =
         app.add_flag("--password-stdin")->description("Read the password from standard input");
+    app.add_flag("--for-all-pods", pull_.for_all_pods,
+                 "Let every pod use an image pulled with credentials; otherwise it stays private");
     config->type_name("FILE");
     user->needs(password)->excludes(config);
     password->needs(user);
@@ -150,7 +154,7 @@ class CommandLine {
     auto& app = command("cancel", "Cancel a pull by its id, its image or a pod that waits for it",
                         [this] { return cancel(invocation(), cancel_); });
     auto* target = app.add_option("TARGET", cancel_.id_or_image, "A pull's id, or an image");
-    app.add_option("--pod", cancel_.pod, "Cancel for this pod only")
+    app.add_option("--pod", cancel_.pod, "Free this whole pod; pulls that others wait for go on")
         ->type_name("NAMESPACE/NAME")
         ->excludes(target);
     command("pause", "Start no new pull for a while",
@@ -196,13 +200,20 @@ class CommandLine {
         add_lasting_flag(app, "fetch-in-parts", setup_.fetch_in_parts,
                          "Let containerd 2.1+ fetch a layer over many connections; needs "
                          "registries that take Range");
+    auto* unwatch = app.add_flag_callback(
+        "--no-watch-pods", [this] { setup_.watch_pods = false; },
+        "Leave pulld-watch off: nothing is fetched ahead, and pods get no events");
+    auto* watch = app.add_flag_callback(
+        "--watch-pods", [this] { setup_.watch_pods = true; },
+        "Take back an earlier --no-watch-pods");
+    watch->excludes(unwatch);
     mode->check(one_of({"auto", "serial", "parallel"}));
     metrics->type_name("IP:PORT")->check(metrics_address_problem);
     app.add_flag("--restart-kubelet", setup_.restart_kubelet, "Restart the kubelet if it needs to");
     app.add_flag("--restart-runtime", setup_.restart_runtime, "Restart the runtime if it needs to");
     app.add_flag("--dry-run", setup_.dry_run, "Show the changes as a diff and make none");
     app.add_flag("--undo", setup_.undo, "Restore every file that setup changed")
-        ->excludes(mode, metrics, lift, tune, untune, parts, no_parts);
+        ->excludes(mode, metrics, lift, tune, untune, parts, no_parts, watch, unwatch);
   }
 
   void add_doctor() {

@@ -77,12 +77,20 @@ Logins docker_config_logins(const PullOptions& options) {
 Logins gather_logins(const PullOptions& options) {
   if (options.username.empty() && options.docker_config.empty()) return {};
   ::prctl(PR_SET_DUMPABLE, 0);  // A core dump would hold the credentials.
-  Logins logins =
-      options.username.empty() ? docker_config_logins(options) : password_logins(options);
-  if (!logins.empty()) {
-    complain("warning: every pod on this node can use an image pulled here, without credentials");
-  }
-  return logins;
+  return options.username.empty() ? docker_config_logins(options) : password_logins(options);
+}
+
+// An older pulld would take the login and open the image to every pod, so none is sent to it.
+void require_privacy(const api::Daemon& daemon) {
+  if (daemon.can_keep_private()) return;
+  const std::string cause =
+      daemon.runtime_reachable()
+          ? "that needs a recent pulld that calls containerd itself and gets its progress data"
+          : "it does not reach the runtime at " + daemon.runtime_socket();
+  throw Failure{Exit::failed,
+                "nothing was pulled, as pulld cannot keep an image private here: " + cause +
+                    ". With --for-all-pods every pod on this node can use the image, without "
+                    "credentials"};
 }
 
 // A pod's name cannot hold a colon.
@@ -95,6 +103,7 @@ api::PullRequest pull_request(const std::string& image, const PullOptions& optio
   api::PullRequest request;
   request.set_image(image);
   request.set_priority(options.priority);
+  request.set_for_all_pods(options.for_all_pods);
   request.mutable_pod()->set_pod_namespace(printable(options.pod_namespace));
   request.mutable_pod()->set_name(caller_name());
   if (const auto found = logins.find(image); found != logins.end()) {
@@ -115,7 +124,16 @@ PullOutcome outcome_of(const std::string& name, const rpc::Reply& reply) {
   if (!response.ParseFromString(reply.body)) {
     return {.image = image, .error = "pulld's answer does not parse"};
   }
-  return {.image = image, .image_ref = response.image_ref()};
+  return {
+      .image = image, .image_ref = response.image_ref(), .kept_private = response.kept_private()};
+}
+
+void say_who_can_use(const PullOutcome& outcome) {
+  complain(
+      outcome.image +
+      (outcome.kept_private
+           ? ": kept private; a pod still needs its own credentials, and crictl does not list it"
+           : ": every pod on this node can use it, without credentials"));
 }
 
 // Live lines on a terminal; elsewhere a line on standard error for each change of state.
@@ -154,7 +172,9 @@ Exit pull(const Invocation& invocation, const PullOptions& options) {
   api::StatusRequest own_pulls;
   own_pulls.set_pod_name(caller_name());
   const auto status = [&] { return client.call<api::StatusResponse>("Status", own_pulls); };
-  status();  // A runtime's error can be Unavailable too, so only Status tells that pulld is away.
+  // A runtime's error can be Unavailable too, so only Status tells that pulld is away.
+  const api::Daemon daemon = status().daemon();
+  if (!logins.empty() && !options.for_all_pods) require_privacy(daemon);
 
   Progress progress{invocation.json};
   std::vector<PullOutcome> outcomes(options.images.size());
@@ -167,6 +187,7 @@ Exit pull(const Invocation& invocation, const PullOptions& options) {
       outcomes[i] = outcome_of(options.images[i], reply);
       failed = failed || outcomes[i].error;
       progress.finish(outcomes[i]);
+      if (!outcomes[i].error && logins.contains(options.images[i])) say_who_can_use(outcomes[i]);
       --running;
     });
   }

@@ -10,6 +10,7 @@ namespace pulld::ctl {
 namespace {
 
 const std::string nothing = "-";
+const std::string fetched_ahead = "fetched ahead";
 
 // Whether each pull gets one line with every column.
 bool is_wide(const Screen& screen) {
@@ -69,6 +70,11 @@ std::string time_left(const api::ActivePull& pull) {
   return pull.has_seconds_left() ? elapsed(pull.seconds_left()) : nothing;
 }
 
+std::string why(const api::ActivePull& pull) {
+  if (!pull.ahead()) return pull.explanation();
+  return pull.explanation().empty() ? fetched_ahead : fetched_ahead + ": " + pull.explanation();
+}
+
 Cell error_note(const api::AttemptError& error) {
   return {fmt::format("attempt {}: {}", error.attempt(), error.text()), Tone::warning};
 }
@@ -87,7 +93,7 @@ Lines wide_pulls(const api::StatusResponse& status, const Screen& screen) {
              {speed(pull)},
              {time_left(pull)},
              {elapsed(pull.age_seconds())},
-             {pull.explanation()}}};
+             {why(pull)}}};
     if (pull.has_last_error()) row.notes.push_back(error_note(pull.last_error()));
     rows.push_back(std::move(row));
   }
@@ -109,6 +115,7 @@ Lines wide_pulls(const api::StatusResponse& status, const Screen& screen) {
 Cell details_note(const api::ActivePull& pull, const Screen& screen) {
   std::string facts = ", " + pull.priority();
   if (pull.has_total_bytes()) facts += ", " + size(pull);
+  if (pull.ahead()) facts += ", " + fetched_ahead;
   if (!pull.explanation().empty()) facts += ": " + pull.explanation();
   const std::size_t taken = facts.size() + 8;
   const std::size_t room = std::max(screen.columns.value_or(0), taken + 12) - taken;
@@ -145,6 +152,9 @@ std::vector<Cell> notices(const api::StatusResponse& status) {
   } else if (!daemon.shows_progress() && !status.pulls().empty()) {
     cells.push_back(
         {"No progress data from the runtime: sizes and speeds are unknown.", Tone::faint});
+  }
+  if (!daemon.watch_problem().empty()) {
+    cells.push_back({"pulld-watch sees no pods: " + daemon.watch_problem(), Tone::warning});
   }
   if (daemon.paused_seconds() > 0) {
     cells.push_back({fmt::format("Admissions are paused for {}; `pullctl resume` ends that.",
@@ -200,6 +210,7 @@ Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_se
              {std::to_string(pull.attempts())},
              {pull.priority()},
              {pod_label(pull.pod())}}};
+    if (pull.ahead()) row.notes.push_back({fetched_ahead, Tone::faint});
     for (const api::AttemptError& error : pull.errors()) row.notes.push_back(error_note(error));
     if (pull.outage_fallback()) {
       row.notes.push_back(

@@ -23,6 +23,10 @@ struct DaemonReport {
   std::string no_progress_cause;  // Set if the runtime could show progress.
   std::string no_progress_fix;
   std::string range_refused_by;  // A registry that failed a pull, as layers are fetched in parts.
+  bool watch_connected = false;
+  std::string watch_problem;  // Why a connected pulld-watch does not see the API server.
+  bool can_keep_private = false;
+  int private_pulls = 0;  // Those whose image a kubelet that bypassed pulld could see.
   std::optional<config::Settings> settings;  // Unset if this version cannot parse them.
 };
 
@@ -61,6 +65,7 @@ struct SetupOptions {
   bool lift_download_limit = false;
   std::optional<bool> tune_runtime;  // Unset keeps what an earlier run was told.
   std::optional<bool> fetch_in_parts;
+  std::optional<bool> watch_pods;
   bool restart_kubelet = false;
   bool restart_runtime = false;
   bool dry_run = false;

@@ -2,6 +2,7 @@
 
 #include "ctl/json.hpp"
 #include "ctl/views.hpp"
+#include "ctl/warmth.hpp"
 #include "support/catch.hpp"
 
 namespace pulld::ctl {
@@ -54,6 +55,27 @@ api::HistoryResponse one_failure(const std::string& image, const std::string& er
   pull.add_errors()->set_attempt(1);
   pull.mutable_errors(0)->set_text(error);
   return history;
+}
+
+void add_pre_pull(api::WarmResponse& warmth, const std::string& image, const std::string& state,
+                  const std::string& reason = "") {
+  api::PrePull& entry = *warmth.add_pre_pulls();
+  entry.set_image(image);
+  entry.set_state(state);
+  entry.set_reason(reason);
+}
+
+api::WarmResponse cold_node() {
+  api::WarmResponse warmth;
+  add_pre_pull(warmth, "r.test/base:21", "present");
+  warmth.mutable_pre_pulls(0)->set_kept_private(true);
+  add_pre_pull(warmth, "r.test/typo:1", "failed", "not found");
+  api::Pin& pin = *warmth.add_pins();
+  pin.set_pattern("r.test/os/*");
+  pin.add_images("r.test/os/a:1");
+  pin.add_images("r.test/os/b:2");
+  warmth.add_pins()->set_pattern("r.test/unused");
+  return warmth;
 }
 
 std::string joined(const Lines& lines) {
@@ -125,13 +147,19 @@ TEST_CASE("no text overflows a screen of any width, or steers it") {
   api::ActivePull& pull = add_pull(status, text, "queued", text);
   pull.mutable_pods(0)->set_name(text);
   pull.mutable_last_error()->set_text(text);
+  status.mutable_daemon()->set_watch_problem(text);
+  api::WarmResponse warmth = cold_node();
+  add_pre_pull(warmth, text, text, text);
+  warmth.mutable_pins(0)->set_pattern(text);
+  warmth.mutable_pins(0)->add_images(text);
 
   for (std::size_t columns = 1; columns <= 220; ++columns) {
     CAPTURE(columns);
     std::size_t widest = 0;
     std::string all;
     for (const Lines& view :
-         {status_view(status, {columns}), history_view(one_failure(text, text), 0, {columns})}) {
+         {status_view(status, {columns}), history_view(one_failure(text, text), 0, {columns}),
+          warmth_view(warmth, {columns})}) {
       for (const std::string& line : view) {
         widest = std::max(widest, display_width(line));
         all += line;
@@ -166,6 +194,72 @@ ID  IMAGE   RESULT  QUEUED  DOWNLOAD  UNPACK  FETCHED  AGO
 9   app:v1  error   2.0s    1m05s     250ms   0 B      1m15s
     attempt 1: failed to resolve reference: unexpected status from HEAD request:
     403 Forbidden)");
+}
+
+TEST_CASE("a pull that is fetched ahead is marked on every screen, and in JSON") {
+  api::StatusResponse status = busy_node();
+  status.mutable_pulls(1)->set_ahead(true);
+  api::HistoryResponse history = one_failure("app:v1", "gone");
+  CHECK_THAT(joined(history_view(history, 0, {})), !contains("ahead"));
+  history.mutable_pulls(0)->set_ahead(true);
+  for (const Screen& screen : {Screen{80}, Screen{200}, Screen{}}) {
+    const Lines lines = status_view(status, screen);
+    CHECK_THAT(lines.back(), contains("fetched ahead: no bytes for 40s"));
+    CHECK_THAT(joined({lines.begin(), lines.end() - 1}), !contains("ahead"));
+    CHECK(history_view(history, 0, screen).at(2) == "    fetched ahead");
+  }
+  const json pulls = json::parse(to_json(status, JsonLayout::one_line)).at("pulls");
+  CHECK_FALSE(pulls[0].at("ahead").get<bool>());
+  CHECK(pulls[1].at("ahead").get<bool>());
+  CHECK(json::parse(to_json(history))["pulls"][0].at("ahead").get<bool>());
+}
+
+TEST_CASE("status tells how pulld-watch and private pulls stand") {
+  api::StatusResponse status = busy_node();
+  const auto report = [&] { return json::parse(to_json(status, JsonLayout::one_line)); };
+  CHECK(report().at("watch").dump() == R"({"connected":false,"problem":null})");
+
+  api::Daemon& daemon = *status.mutable_daemon();
+  daemon.set_watch_connected(true);
+  daemon.set_watch_problem("401 Unauthorized");
+  daemon.set_kubelet_connected(true);
+  daemon.set_can_keep_private(true);
+  daemon.set_private_pulls(2);
+  CHECK(report().at("watch").dump() == R"({"connected":true,"problem":"401 Unauthorized"})");
+  CHECK(report().at("kubeletConnected").get<bool>());
+  CHECK(report().at("runtime").at("canKeepPrivate").get<bool>());
+  CHECK(report().at("privatePulls").get<int>() == 2);
+  CHECK(status_view(status, {80}).at(0) == "pulld-watch sees no pods: 401 Unauthorized");
+}
+
+TEST_CASE("warm shows each pre-pull with its reason, and what each pattern pins") {
+  CHECK(joined(warmth_view(cold_node(), {80})) == R"(
+The node is not warm: 1 of 2 pre-pulls present.
+
+STATE    IMAGE           PRIVATE
+present  r.test/base:21  yes
+failed   r.test/typo:1   no
+         not found
+
+PATTERN        PINS
+r.test/os/*    r.test/os/a:1
+r.test/os/*    r.test/os/b:2
+r.test/unused  <none>)");
+  CHECK(json::parse(to_json(cold_node())).dump() ==
+        R"({"pins":[{"images":["r.test/os/a:1","r.test/os/b:2"],"pattern":"r.test/os/*"},)"
+        R"({"images":[],"pattern":"r.test/unused"}],"prePulls":[)"
+        R"({"image":"r.test/base:21","keptPrivate":true,"reason":null,"state":"present"},)"
+        R"({"image":"r.test/typo:1","keptPrivate":false,"reason":"not found","state":"failed"}],)"
+        R"("warm":false})");
+}
+
+TEST_CASE("a node is warm only if every pre-pull is present") {
+  api::WarmResponse warmth;
+  CHECK(is_warm(warmth));
+  add_pre_pull(warmth, "a", "present");
+  CHECK(is_warm(warmth));
+  add_pre_pull(warmth, "b", GENERATE("coming", "retrying", "failed", "a later state"));
+  CHECK_FALSE(is_warm(warmth));
 }
 
 TEST_CASE("JSON has numbers as numbers, and null for what is unknown") {
