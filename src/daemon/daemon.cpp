@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
+#include <memory>
 #include <thread>
 #include <utility>
 
@@ -18,8 +19,10 @@
 #include "pulld/base/version.hpp"
 #include "pulld/engine/engine.hpp"
 #include "pulld/rpc/poller.hpp"
+#include "pulld/runtime/private_images.hpp"
 #include "pulld/runtime/runtime.hpp"
 #include "pulld/runtime/timer.hpp"
+#include "pulld/runtime/upstream.hpp"
 #include "pulld/server/admin.hpp"
 #include "pulld/server/front.hpp"
 #include "pulld/server/http_server.hpp"
@@ -35,7 +38,8 @@ namespace asio = boost::asio;
 namespace log = telemetry::log;
 using server::ListeningSocket;
 
-// The time for the last replies to reach their callers, and for relayed calls to end.
+// The time for the last replies to reach their callers, for relayed calls to end, and for the
+// records of private images to be removed.
 constexpr Duration stop_grace = std::chrono::seconds{2};
 constexpr Duration stop_deadline = std::chrono::seconds{5};
 // The SIGHUPs that come within this time after a reload are merged into one.
@@ -79,18 +83,19 @@ class Daemon {
         configuration_{std::move(configuration)},
         runtime_{io, poller, telemetry_, settings()},
         engine_{io, runtime_, telemetry_, settings()},
-        front_{io,         poller,
-               runtime_,   engine_,
-               telemetry_, server::admin_methods(engine_, runtime_.upstream(), telemetry_)},
+        front_{io,      poller,     runtime_,
+               engine_, telemetry_, server::admin_methods(engine_, runtime_, telemetry_)},
         listener_{io, std::move(socket), telemetry_,
                   [this](Descriptor connection) { return front_.adopt(std::move(connection)); }},
-        http_{io,
-              {.metrics = [this] { return telemetry_.render_metrics(engine_.summary()); },
-               .runtime_reachable = [this] { return engine_.backend().answers(); },
-               .refresh =
-                   [this](std::function<void()> done) {
-                     runtime_.upstream().after_health_check(std::move(done));
-                   }}},
+        http_{
+            io,
+            {.metrics =
+                 [this] { return telemetry_.render_metrics(engine_.summary(), engine_.warmth()); },
+             .runtime_reachable = [this] { return engine_.backend().answers(); },
+             .refresh =
+                 [this](std::function<void()> done) {
+                   runtime_.upstream().after_health_check(std::move(done));
+                 }}},
         watchdog_{io},
         reload_pause_{io} {}
 
@@ -154,7 +159,11 @@ class Daemon {
     reload_pause_.cancel();
     engine_.on_backend_change({});
     engine_.shut_down();
-    front_.shut_down(stop_grace, [this] { io_.stop(); });
+    const auto stopped = [this, left = std::make_shared<int>(2)] {
+      if (--*left == 0) io_.stop();
+    };
+    front_.shut_down(stop_grace, stopped);
+    runtime_.private_images().when_at_rest(stop_grace, stopped);
   }
 
   // This runs on the event loop, so that systemd notices if the loop hangs.

@@ -1,2 +1,2 @@
-pulld_library(engine pulld_proto_cri pulld_telemetry
-  PUBLIC pulld_config pulld_runtime pulld_scheduler)
+pulld_library(engine pulld_proto_cri pulld_proto_watch
+  PUBLIC pulld_config pulld_runtime pulld_scheduler pulld_telemetry)

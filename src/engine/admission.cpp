@@ -15,6 +15,11 @@ std::string shown(const std::string& text) {
   return abridge(text, limits::shown_text_bytes);
 }
 
+bool has_login(const Credentials& login) {
+  return !(login.username.empty() && login.password.empty() && login.auth.empty() &&
+           login.identity_token.empty() && login.registry_token.empty());
+}
+
 // Its namespace is unknown, so any rule may cover it.
 std::optional<config::Violation> unreadable_violation(const config::Settings& settings) {
   const auto& rules = settings.image_policy;
@@ -64,9 +69,14 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
       parsed->reference ? naming.meanings_of(parsed->image) : std::vector<image::Reference>{};
   const auto reference = meanings.empty() ? parsed->reference : meanings.front();
   // Of several registries only the last one's error is told.
-  const bool falls_back =
-      meanings.size() == 1 && config::has_outage_fallback(settings, meanings[0]);
-  return {.request = {.merge_key = merge_key(*parsed, naming.on_containerd),
+  const bool falls_back = meanings.size() == 1 && !submission.prefetch &&
+                          submission.secrecy == privacy::Secrecy::none &&
+                          config::has_outage_fallback(settings, meanings[0]);
+  // Whether a prefetch's attempt is private is settled when it starts, so it needs no key of its
+  // own.
+  const bool is_private = submission.secrecy != privacy::Secrecy::none && !submission.prefetch;
+  return {.request = {.merge_key =
+                          merge_key(*parsed, naming.on_containerd) + (is_private ? "private" : ""),
                       .image = shown(reference ? parsed->image : redact_name(parsed->image)),
                       .registry = reference ? config::registry_key(settings, *reference) : "",
                       .pod_namespace = shown(parsed->pod.namespace_name),
@@ -77,7 +87,10 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
                       .by_digest = reference && !reference->digest.empty(),
                       .keeps_trying = submission.keeps_trying,
                       .for_pod = submission.priority != scheduler::Priority::background,
-                      .bytes = submission.request.size()},
+                      .bytes = submission.prefetch ? 0 : submission.request.size(),
+                      .has_login = has_login(parsed->credentials),
+                      .pod_uid = shown(parsed->pod_uid),
+                      .prefetch = submission.prefetch},
           .name = reference ? reference->name : "",
           .registries = std::max(1, static_cast<int>(meanings.size())),
           .violation = check_meanings(settings, *parsed, meanings),

@@ -1,17 +1,23 @@
 #include "pulld/engine/engine.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <random>
 #include <thread>
-#include <unordered_map>
 #include <utility>
 #include <variant>
 
 #include "admission.hpp"
+#include "callers.hpp"
+#include "kept_images.hpp"
+#include "pod_service.hpp"
 #include "pre_pulls.hpp"
 #include "pull_request.hpp"
+#include "pulld/base/limits.hpp"
 #include "pulld/engine/refusals.hpp"
+#include "pulld/runtime/images.hpp"
+#include "pulld/runtime/private_images.hpp"
 #include "pulld/runtime/timer.hpp"
 #include "pulld/scheduler/scheduler.hpp"
 #include "pulld/telemetry/telemetry.hpp"
@@ -20,6 +26,7 @@
 namespace pulld::engine {
 namespace {
 
+using privacy::Secrecy;
 using scheduler::CallerId;
 using scheduler::PullId;
 using scheduler::PullResult;
@@ -35,7 +42,7 @@ Credentials credentials_of(const std::string& request) {
 
 }  // namespace
 
-class Engine::Impl {
+class Engine::Impl final : public PodService::Host {
  public:
   Impl(boost::asio::io_context& io, runtime::Runtime& runtime, telemetry::Telemetry& telemetry,
        config::Settings settings)
@@ -45,36 +52,66 @@ class Engine::Impl {
         scheduler_{settings_.scheduling, static_cast<int>(std::thread::hardware_concurrency()),
                    std::random_device{}()},
         timer_{io},
-        pre_pulls_{{.submit = std::bind_front(&Impl::submit, this),
-                    .withdraw = std::bind_front(&Impl::withdraw, this)}} {
+        pre_pulls_{io, *this, runtime},
+        pod_service_{io, *this, runtime, telemetry.history()},
+        kept_{io, runtime} {
     runtime_.start([this] { backend_changed(); });
   }
 
-  CallerId submit(Submission submission, rpc::Respond respond) {
+  CallerId submit(Submission submission, rpc::Respond respond) override {
     const CallerId id{++callers_seen_};
     Admission admission = admit(id, submission, settings_, naming());
-    if (admission.violation) report(*admission.violation, admission.request);
-    if (admission.violation && admission.violation->enforced) {
-      respond(refusals::against_policy(*admission.violation));
+    if (auto refusal = refusal_of(submission, admission)) {
+      respond(std::move(*refusal));
       return id;
     }
-    runtime::Attempt attempt{
-        .image = std::move(admission.name),
-        .request = std::make_shared<const std::string>(std::move(submission.request)),
-        .trace = std::move(submission.trace),
-        .pod_namespace = admission.request.pod_namespace,
-        .registries = admission.registries};
-    callers_.emplace(id, Caller{std::move(attempt), submission.priority, std::move(respond),
-                                std::move(admission.outage_of)});
-    apply(scheduler_.submit(now(), id, admission.request));
+    scheduler::Request& request = admission.request;
+    if (request.by_digest && !request.prefetch) note_asked_by_digest(admission.name);
+    request.pod_priority = pod_service_.pods().priority(request.pod_uid);
+    Prefetches::Head head;
+    if (!request.prefetch && !request.pod_uid.empty()) {
+      head = pod_service_.prefetches().hand_over(request.pod_uid, admission.name);
+      request.takes_over = head.caller;
+      request.prefetched = head.fetched;
+      pod_service_.note_call();
+    }
+    callers_.add(id, make_caller(std::move(submission), admission, std::move(respond)));
+    apply(scheduler_.submit(now(), id, request));
+    if (head.is_own) withdraw(*head.caller);
     return id;
   }
 
-  void withdraw(CallerId caller) {
-    if (callers_.erase(caller) > 0) apply(scheduler_.withdraw(now(), caller));
+  void withdraw(CallerId caller) override {
+    if (callers_.take(caller)) apply(scheduler_.withdraw(now(), caller));
   }
 
-  void cancel(CallerId caller) { apply(scheduler_.cancel(now(), caller)); }
+  void cancel(const std::vector<CallerId>& callers, bool whole_pods) {
+    for (const CallerId id : callers) {
+      const Caller* caller = callers_.find(id);
+      if (whole_pods && caller != nullptr) pod_service_.cancel_pod(caller->pod_uid);
+    }
+    apply(scheduler_.dismiss(now(), callers, PullResult::cancelled));
+  }
+
+  WatchSession& watch() { return pod_service_.link(); }
+
+  void set_kubelet_connected(bool connected) {
+    kubelet_connected_ = connected;
+    enable_prefetches();
+  }
+
+  void note_removed(const std::string& image_id) {
+    runtime_.private_images().note_removed(image_id);
+    pre_pulls_.check_images();
+  }
+
+  void check_images(std::function<void(const std::optional<std::vector<privacy::Image>>&)> done) {
+    if (!backend().answers()) return done(std::nullopt);
+    runtime_.list_images([this, asked_at = now(), done = std::move(done)](const auto& images) {
+      if (images) pre_pulls_.compare_with(*images, asked_at);
+      done(images);
+    });
+  }
 
   void pause_admissions(Duration duration) {
     const Instant from = now();
@@ -88,33 +125,36 @@ class Engine::Impl {
     settings_ = std::move(settings);
     if (new_rules) admit_again();
     apply(scheduler_.reconfigure(now(), settings_.scheduling));
-    if (phase_ == Phase::running) pre_pulls_.want(settings_.pre_pull_images);
+    if (phase_ == Phase::running) want_pre_pulls();
   }
 
   void shut_down() {
     phase_ = Phase::stopped;
     carry_out_all(scheduler_.shut_down(now()));
     // Before the answers go out, which the pre-pulls would take for refusals.
-    pre_pulls_.want({});
+    pre_pulls_.want({}, false);
+    enable_prefetches();
     deliver();
   }
 
   void on_backend_change(std::function<void()> changed) { listener_ = std::move(changed); }
 
-  [[nodiscard]] auto status() const { return scheduler_.status(now()); }
+  [[nodiscard]] std::vector<scheduler::PullStatus> status() const override {
+    return scheduler_.status(now());
+  }
   [[nodiscard]] auto summary() const { return scheduler_.summary(now()); }
+  [[nodiscard]] telemetry::Warmth warmth() const {
+    const auto pulls = pre_pulls_.is_pulling() ? status() : std::vector<scheduler::PullStatus>{};
+    const WatchLink& link = pod_service_.link();
+    return {pre_pulls_.status(settings_.pre_pull_images, pulls, telemetry_.history()),
+            {link.is_open(), link.problem(), kubelet_connected_}};
+  }
   [[nodiscard]] const runtime::Backend& backend() const { return runtime_.backend(); }
+  [[nodiscard]] const std::set<std::string>& asked_by_digest() const { return asked_by_digest_; }
   [[nodiscard]] const config::Settings& settings() const { return settings_; }
 
  private:
   enum class Phase { awaiting_runtime, running, stopped };
-
-  struct Caller {
-    runtime::Attempt attempt;
-    std::optional<scheduler::Priority> fixed_priority;
-    rpc::Respond respond;
-    std::optional<std::string> outage_of;  // See Admission.
-  };
 
   struct Delivery {
     rpc::Respond respond;
@@ -125,27 +165,118 @@ class Engine::Impl {
     return {backend().is_containerd, std::bind_front(&runtime::Runtime::meanings_of, &runtime_)};
   }
 
+  std::optional<rpc::Reply> refusal_of(const Submission& submission, const Admission& admission) {
+    if (admission.violation) report(*admission.violation, admission.request);
+    if (admission.violation && admission.violation->enforced) {
+      return refusals::against_policy(*admission.violation);
+    }
+    if (submission.secrecy != Secrecy::none && phase_ == Phase::running &&
+        !backend().can_keep_private()) {
+      return refusals::cannot_keep_private();
+    }
+    return pod_service_.pods().refusal(admission.request.pod_uid, now());
+  }
+
+  Caller make_caller(Submission submission, const Admission& admission,
+                     rpc::Respond respond) const {
+    const auto request = std::make_shared<const std::string>(std::move(submission.request));
+    const bool needs_secrecy = admission.request.has_login && submission.secrecy == Secrecy::none;
+    runtime::Attempt attempt{
+        .image = admission.name,
+        .request = request,
+        .trace = std::move(submission.trace),
+        .pod_namespace = admission.request.pod_namespace,
+        .registries = admission.registries,
+        .secrecy = needs_secrecy ? Secrecy::until_answered : submission.secrecy};
+    // With a namespace, CRI-O would use the single-use login that is meant for the kubelet's call.
+    if (submission.prefetch && backend().reads_registries_conf()) {
+      attempt.request = std::make_shared<const std::string>(without_sandbox(*request));
+      attempt.pod_namespace.clear();
+    }
+    return {.submission = {.priority = submission.priority,
+                           .prefetch = submission.prefetch,
+                           .secrecy = submission.secrecy},
+            .request = request,
+            .attempt = std::move(attempt),
+            .respond = std::move(respond),
+            .outage_of = admission.outage_of,
+            .priority = admission.request.priority,
+            .pod_uid = admission.request.pod_uid};
+  }
+
+  void note_asked_by_digest(const std::string& name) {
+    if (asked_by_digest_.size() == limits::remembered_digests) asked_by_digest_.clear();
+    if (config::is_pinned(settings_, name)) asked_by_digest_.insert(name);
+  }
+
+  Admission preview(const Submission& submission) override {
+    return admit({}, submission, settings_, naming());
+  }
+
+  [[nodiscard]] bool is_wanted(const std::string& name, const std::string* pod_uid) const override {
+    const auto wants = [&](CallerId id) { return callers_.at(id).attempt.image == name; };
+    if (pod_uid != nullptr) return std::ranges::any_of(callers_.of_pod(*pod_uid), wants);
+    return std::ranges::any_of(callers_.all(),
+                               [&](const auto& entry) { return wants(entry.first); });
+  }
+
+  void find_logins(const std::string& image, const std::string& pod_uid,
+                   std::function<void(Logins)> done) override {
+    pod_service_.link().find_logins(image, pod_uid, std::move(done));
+  }
+
+  void logins_available() override { pre_pulls_.logins_available(); }
+
+  void rank_again(const std::string& pod_uid) override {
+    std::vector<scheduler::Ruling> rulings;
+    for (const CallerId id : callers_.of_pod(pod_uid)) {
+      rulings.push_back({id, callers_.at(id).priority, pod_service_.pods().priority(pod_uid)});
+    }
+    if (!rulings.empty()) apply(scheduler_.reconsider(now(), rulings));
+  }
+
+  // An image that arrived in spite of the stop would be open to all, unless the guard removes it.
+  bool dismiss_pod(const std::string& pod_uid) override {
+    std::vector<CallerId> callers = callers_.of_pod(pod_uid);
+    const auto going_on = std::erase_if(callers, [this](CallerId id) {
+      const Caller& caller = callers_.at(id);
+      return caller.attempt.secrecy != Secrecy::none && !caller.submission.prefetch &&
+             !backend().can_keep_private() && scheduler_.is_finishing(id);
+    });
+    if (!callers.empty()) apply(scheduler_.dismiss(now(), callers, PullResult::pod_gone));
+    return going_on == 0;
+  }
+
+  void enable_prefetches() {
+    pod_service_.prefetches().enable(phase_ == Phase::running && kubelet_connected_ &&
+                                     backend().state.reachable);
+  }
+
+  void want_pre_pulls() {
+    pre_pulls_.want(settings_.pre_pull_images, settings_.pre_pull_for_all_pods);
+  }
+
   // The scheduler hears of all changes at once, so that no refused pull starts in between.
   void admit_again() {
     std::vector<scheduler::Ruling> rulings;
-    for (auto next = callers_.begin(); next != callers_.end();) {
-      auto& [id, caller] = *next;
-      const Admission admission =
-          admit(id, {.request = *caller.attempt.request, .priority = caller.fixed_priority},
-                settings_, naming());
+    for (const auto& entry : callers_.all()) rulings.push_back({entry.first});
+    for (scheduler::Ruling& ruling : rulings) {
+      Caller& caller = *callers_.find(ruling.caller);
+      Submission again = caller.submission;
+      again.request = *caller.request;
+      const Admission admission = admit(ruling.caller, again, settings_, naming());
       caller.attempt.registries = admission.registries;
       caller.outage_of = admission.outage_of;
-      // A reload disturbs no attempt that runs.
-      if (!admission.violation || !admission.violation->enforced || scheduler_.is_served(id)) {
-        rulings.push_back({id, admission.request.priority});
-        ++next;
+      // A reload disturbs no attempt that runs for someone who waits.
+      if (!admission.violation || !admission.violation->enforced ||
+          (scheduler_.is_served(ruling.caller) && !again.prefetch)) {
+        ruling.priority = caller.priority = admission.request.priority;
+        ruling.pod_priority = pod_service_.pods().priority(caller.pod_uid);
         continue;
       }
       report(*admission.violation, admission.request);
-      rulings.push_back({id, std::nullopt});
       outbox_.push_back(
-          {std::move(caller.respond), refusals::against_policy(*admission.violation)});
-      next = callers_.erase(next);
+          {callers_.take(ruling.caller)->respond, refusals::against_policy(*admission.violation)});
     }
     carry_out_all(scheduler_.reconsider(now(), rulings));
   }
@@ -176,12 +307,14 @@ class Engine::Impl {
   }
 
   void carry_out(const scheduler::StartAttempt& start) {
-    const runtime::Attempt& attempt = callers_.at(start.caller).attempt;
-    auto ended = [this, pull = start.pull, request = attempt.request](
-                     rpc::Reply reply, const scheduler::AttemptResult& result) {
+    const Caller& caller = callers_.at(start.caller);
+    const runtime::Attempt& attempt = caller.attempt;
+    auto ended = [this, pull = start.pull, request = attempt.request,
+                  prefetch = caller.submission.prefetch](rpc::Reply reply,
+                                                         const scheduler::AttemptResult& result) {
       if (!reply.status.ok()) {
         telemetry_.attempt_failed(pull, static_cast<int>(reply.status.code), reply.status.message,
-                                  credentials_of(*request));
+                                  credentials_of(*request), prefetch);
       }
       replies_.attempt_ended(pull, std::move(reply), result);
       apply(scheduler_.complete(now(), pull, result));
@@ -206,34 +339,38 @@ class Engine::Impl {
   }
 
   void carry_out(const scheduler::Answer& answer) {
-    const auto caller = callers_.find(answer.caller);
-    if (caller == callers_.end()) return;
+    const Caller* caller = callers_.find(answer.caller);
+    if (caller == nullptr) return;
     const bool relayed = answer.result == PullResult::success || answer.result == PullResult::error;
     rpc::Reply reply = relayed ? replies_.last(answer.pull)
                                : refusals::of(answer, settings_.scheduling, backend().socket);
-    const auto& registry = caller->second.outage_of;
+    const auto& registry = caller->outage_of;
     if (registry && replies_.show_outage(answer, *registry)) {
       return fall_back(answer, std::move(reply));
     }
-    outbox_.push_back({std::move(caller->second.respond), std::move(reply)});
-    callers_.erase(caller);
+    if (answer.result == PullResult::success) {
+      const Secrecy secrecy = caller->submission.secrecy;
+      if (secrecy == Secrecy::kept) kept_.keep(caller->attempt.image);
+      if (secrecy == Secrecy::none) runtime_.publish(answer.pull);
+    }
+    outbox_.push_back({callers_.take(answer.caller)->respond, std::move(reply)});
   }
 
   // Answers with the image that is on the node, or else with the error.
   void fall_back(const scheduler::Answer& answer, rpc::Reply error) {
     auto found = [this, answer, reply = std::move(error)](const auto& image_id) mutable {
-      auto caller = callers_.extract(answer.caller);
+      auto caller = callers_.take(answer.caller);
       if (!caller) return;
-      if (image_id && !image_id->empty() && caller.mapped().outage_of) {
-        const auto request = parse_pull_request(*caller.mapped().attempt.request);
+      if (image_id && !image_id->empty() && caller->outage_of) {
+        const auto request = parse_pull_request(*caller->attempt.request);
         telemetry_.outage_survived({.pull = answer.pull,
-                                    .image = caller.mapped().attempt.image,
+                                    .image = caller->attempt.image,
                                     .image_id = *image_id,
                                     .pod_namespace = request->pod.namespace_name,
                                     .pod_name = request->pod_name});
-        reply = {.body = pull_response(*image_id)};
+        reply = {.body = runtime::pull_response(*image_id)};
       }
-      outbox_.push_back({std::move(caller.mapped().respond), std::move(reply)});
+      outbox_.push_back({std::move(caller->respond), std::move(reply)});
       deliver();
     };
     runtime_.find_image(*callers_.at(answer.caller).attempt.request, std::move(found));
@@ -257,12 +394,14 @@ class Engine::Impl {
     // Not sooner: a pod's pull can join a pre-pull only if both keys are made for one runtime.
     if (phase_ == Phase::awaiting_runtime && backend().state.reachable) {
       phase_ = Phase::running;
-      pre_pulls_.want(settings_.pre_pull_images);
+      want_pre_pulls();
     }
+    enable_prefetches();
     if (listener_) listener_();
   }
 
   void report(const config::Violation& violation, const scheduler::Request& request) {
+    if (request.prefetch) return;
     telemetry_.policy_violated({.image = request.image,
                                 .pod_namespace = request.pod_namespace,
                                 .pod_name = request.pod_name,
@@ -276,12 +415,16 @@ class Engine::Impl {
   scheduler::Scheduler scheduler_;
   runtime::Timer timer_;
   PrePulls pre_pulls_;
+  PodService pod_service_;
+  KeptImages kept_;
+  bool kubelet_connected_ = false;
   Phase phase_ = Phase::awaiting_runtime;
   bool on_crio_ = false;
   std::function<void()> listener_;
 
   std::uint64_t callers_seen_ = 0;
-  std::unordered_map<CallerId, Caller> callers_;
+  Callers callers_;
+  std::set<std::string> asked_by_digest_;
   Replies replies_;
   std::deque<Delivery> outbox_;
   bool delivering_ = false;
@@ -301,8 +444,25 @@ void Engine::withdraw(CallerId caller) {
   impl_->withdraw(caller);
 }
 
-void Engine::cancel(CallerId caller) {
-  impl_->cancel(caller);
+void Engine::cancel(const std::vector<CallerId>& callers, bool whole_pods) {
+  impl_->cancel(callers, whole_pods);
+}
+
+WatchSession& Engine::watch() {
+  return impl_->watch();
+}
+
+void Engine::set_kubelet_connected(bool connected) {
+  impl_->set_kubelet_connected(connected);
+}
+
+void Engine::note_removed(const std::string& image_id) {
+  impl_->note_removed(image_id);
+}
+
+void Engine::check_images(
+    std::function<void(const std::optional<std::vector<privacy::Image>>&)> done) {
+  impl_->check_images(std::move(done));
 }
 
 void Engine::pause_admissions(Duration duration) {
@@ -329,8 +489,16 @@ scheduler::Summary Engine::summary() const {
   return impl_->summary();
 }
 
+telemetry::Warmth Engine::warmth() const {
+  return impl_->warmth();
+}
+
 const runtime::Backend& Engine::backend() const {
   return impl_->backend();
+}
+
+const std::set<std::string>& Engine::asked_by_digest() const {
+  return impl_->asked_by_digest();
 }
 
 const config::Settings& Engine::settings() const {

@@ -67,6 +67,7 @@ std::optional<PullRequest> parse_pull_request(const std::string& bytes) {
                      .reference = image::parse_reference(request.image().image()),
                      .user_specified_image = request.image().user_specified_image(),
                      .pod_name = sandbox.metadata().name(),
+                     .pod_uid = sandbox.metadata().uid(),
                      .pod = {.namespace_name = sandbox.metadata().pod_namespace(),
                              .labels = to_map(sandbox.labels()),
                              .annotations = to_map(sandbox.annotations())},
@@ -94,16 +95,23 @@ std::string merge_key(const PullRequest& request, bool on_containerd) {
   return key + request.variant;
 }
 
-std::string anonymous_pull_request(const std::string& image) {
+std::string make_pull_request(const std::string& image, const std::string& sandbox,
+                              const Login* login) {
   cri::PullImageRequest request;
   request.mutable_image()->set_image(image);
+  if (!sandbox.empty()) request.mutable_sandbox_config()->ParseFromString(sandbox);
+  if (login != nullptr) {
+    request.mutable_auth()->set_username(login->username);
+    request.mutable_auth()->set_password(login->password);
+  }
   return request.SerializeAsString();
 }
 
-std::string pull_response(const std::string& image_id) {
-  cri::PullImageResponse response;
-  response.set_image_ref(image_id);
-  return response.SerializeAsString();
+std::string without_sandbox(const std::string& request) {
+  cri::PullImageRequest parsed;
+  parsed.ParseFromString(request);
+  parsed.clear_sandbox_config();
+  return parsed.SerializeAsString();
 }
 
 }  // namespace pulld::engine

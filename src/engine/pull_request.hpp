@@ -15,6 +15,7 @@ struct PullRequest {
   std::optional<image::Reference> reference;  // Empty if the name does not parse.
   std::string user_specified_image;
   std::string pod_name;
+  std::string pod_uid;
   config::Pod pod;
   Credentials credentials;
   // All else that can change the outcome on any runtime, in an unambiguous encoding: the whole
@@ -30,10 +31,15 @@ std::optional<PullRequest> parse_pull_request(const std::string& bytes);
 // normalised and the namespace left out.
 std::string merge_key(const PullRequest& request, bool on_containerd);
 
-// A PullImageRequest without credentials or pod.
-std::string anonymous_pull_request(const std::string& image);
+struct Login {
+  std::string username;
+  std::string password;
+  bool from_pod_secret = false;
+};
 
-// The PullImageResponse for an image with this id.
-std::string pull_response(const std::string& image_id);
+// A PullImageRequest as the kubelet would make it. `sandbox` is a PodSandboxConfig, or empty.
+std::string make_pull_request(const std::string& image, const std::string& sandbox = {},
+                              const Login* login = nullptr);
+std::string without_sandbox(const std::string& request);
 
 }  // namespace pulld::engine

@@ -31,7 +31,9 @@ rpc::Reply of(const scheduler::Answer& answer, const scheduler::Policy& policy,
   using scheduler::PullResult;
   switch (answer.result) {
     case PullResult::cancelled:
-      return refusal(Code::unknown, "an operator cancelled this pull");
+      return cancelled();
+    case PullResult::pod_gone:
+      return pod_gone();
     case PullResult::no_progress:
       return refusal(Code::unknown, "the pull made no progress for " +
                                         config::format_duration(policy.progress_timeout) +
@@ -59,6 +61,20 @@ rpc::Reply of(const scheduler::Answer& answer, const scheduler::Policy& policy,
       break;
   }
   return refusal(Code::internal, "the pull ended without a reply from the runtime");
+}
+
+rpc::Reply cancelled() {
+  return refusal(Code::unknown, "an operator cancelled this pull");
+}
+
+rpc::Reply pod_gone() {
+  return refusal(Code::unknown, "the pull was stopped, as its pod has been deleted or has ended");
+}
+
+rpc::Reply cannot_keep_private() {
+  return refusal(Code::failed_precondition,
+                 "this runtime cannot keep an image private; pass --for-all-pods if every pod on "
+                 "the node may use it");
 }
 
 rpc::Reply runtime_away(const std::string& socket) {

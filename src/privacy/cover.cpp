@@ -33,10 +33,12 @@ bool may_have_made(const Mark& mark, const Image& image) {
 
 bool is_private(const Image& image, std::span<const Mark* const> marks) {
   const auto is_marked = [marks](const std::string& name) {
-    return std::ranges::any_of(marks, [&name](const Mark* mark) { return gives_name(*mark, name); });
+    return std::ranges::any_of(marks,
+                               [&name](const Mark* mark) { return gives_name(*mark, name); });
   };
   return std::ranges::all_of(image.names, is_marked) &&
-         std::ranges::any_of(marks, [&image](const Mark* mark) { return may_have_made(*mark, image); });
+         std::ranges::any_of(marks,
+                             [&image](const Mark* mark) { return may_have_made(*mark, image); });
 }
 
 }  // namespace pulld::privacy

@@ -5,7 +5,8 @@
 
 #include "pulld/privacy/store.hpp"
 
-// Which images a mark is about. An image's id is not known before it arrives, so this goes by names.
+// Which images a mark is about. An image's id is not known before it arrives, so this goes by
+// names.
 namespace pulld::privacy {
 
 // A normalised name without its tag or digest.

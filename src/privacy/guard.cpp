@@ -133,8 +133,9 @@ class Guard::Impl {
 
   void prepare(AttemptId id) {
     Attempt& attempt = attempts_.at(id);
-    attempt.awaits_removal = std::ranges::any_of(
-        removing_, [&attempt](const auto& removal) { return has_name(removal.second, attempt.name); });
+    attempt.awaits_removal = std::ranges::any_of(removing_, [&attempt](const auto& removal) {
+      return has_name(removal.second, attempt.name);
+    });
     if (attempt.awaits_removal) return;
     if (attempt.secrecy == Secrecy::none) return clear(id, {});
     // The entry comes before the listing, so that it hears of what is published in between.
@@ -166,8 +167,10 @@ class Guard::Impl {
 
   void marked(AttemptId id, bool written) {
     Entry& entry = *attempts_.at(id).entry;
-    if (!written) return clear(id, {entry.kept ? Clearance::Kind::unmarked : Clearance::Kind::send});
-    // This mark does the work of the earlier ones for its name, which a pull's pauses would pile up.
+    if (!written)
+      return clear(id, {entry.kept ? Clearance::Kind::unmarked : Clearance::Kind::send});
+    // This mark does the work of the earlier ones for its name, which a pull's pauses would pile
+    // up.
     for (Entry& earlier : marks_.entries()) {
       if (earlier.running || earlier.mark.name != entry.mark.name || sweeping_) continue;
       entry.settled_at = std::max(entry.settled_at, earlier.settled_at);

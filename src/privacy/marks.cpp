@@ -27,8 +27,9 @@ std::vector<const Mark*> Marks::since(Instant then) const {
 }
 
 bool Marks::are_stored() const {
-  return to_erase_.empty() && erasing_ == 0 &&
-         std::ranges::none_of(entries_, [](const Entry& one) { return one.writing || one.outdated; });
+  return to_erase_.empty() && erasing_ == 0 && std::ranges::none_of(entries_, [](const Entry& one) {
+           return one.writing || one.outdated;
+         });
 }
 
 // The new copy comes before the old one goes, so a crash in between leaves the stricter of the two.

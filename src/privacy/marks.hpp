@@ -18,8 +18,8 @@ struct Entry {
   Mark mark;
   bool in_force = false;  // Its public images are known, so it can hide the others.
   bool running = true;
-  bool kept = false;      // No caller will publish its image.
-  bool exposed = false;   // No sweep has found it clean since its attempt ended.
+  bool kept = false;     // No caller will publish its image.
+  bool exposed = false;  // No sweep has found it clean since its attempt ended.
   bool published = false;
   bool writing = false;
   bool outdated = false;  // The stored copy lists other public images.

@@ -30,6 +30,10 @@ using scheduler::PullId;
 constexpr Duration presence_patience = std::chrono::seconds{5};
 constexpr Duration hang_check_period = std::chrono::seconds{5};
 
+bool must_be_kept(Secrecy secrecy) {
+  return secrecy == Secrecy::kept || secrecy == Secrecy::kept_if_absent;
+}
+
 }  // namespace
 
 class Runtime::Impl {
@@ -90,14 +94,14 @@ class Runtime::Impl {
   }
 
   void publish(PullId pull) {
-    if (!success_ || success_->ticket.pull != pull) return;
+    if (!success_ || success_->ticket.pull != pull || must_be_kept(success_->secrecy)) return;
     privacy_.guard().publish(success_->ticket.number, success_->image_id);
     success_.reset();
   }
 
   void release(PullId pull, bool keep_bytes) {
     stop_attempt(pull);
-    keep_bytes |= success_ && success_->ticket.pull == pull && success_->is_secret;
+    keep_bytes |= success_ && success_->ticket.pull == pull && success_->secrecy != Secrecy::none;
     // The runtime may have been swapped for the other since the pull began.
     for (ProgressSource* each : {containerd_.get(), crio_.get()}) each->release(pull, keep_bytes);
   }
@@ -133,7 +137,7 @@ class Runtime::Impl {
   struct Success {
     Ticket ticket;
     std::string image_id;
-    bool is_secret = false;
+    Secrecy secrecy = Secrecy::none;
   };
 
   ProgressSource& source() { return backend().crio ? *crio_ : *containerd_; }
@@ -160,7 +164,8 @@ class Runtime::Impl {
     using Kind = privacy::Clearance::Kind;
     auto cleared = [this, ticket](const privacy::Clearance& clearance) {
       Running& running = *find(ticket);
-      if (clearance.kind == Kind::present) running.reply = {.body = pull_response(clearance.present_id)};
+      if (clearance.kind == Kind::present)
+        running.reply = {.body = pull_response(clearance.present_id)};
       if (clearance.kind == Kind::unmarked && !running.reply) {
         running.reply = rpc::failure(rpc::Code::failed_precondition,
                                      "pulld: the runtime cannot keep this image private just now");
@@ -168,7 +173,7 @@ class Runtime::Impl {
       step_done(ticket);
     };
     const bool can_mark = backend().can_keep_private() && !attempt.image.empty();
-    if (!can_mark && attempt.secrecy != Secrecy::none && attempt.secrecy != Secrecy::until_answered) {
+    if (!can_mark && must_be_kept(attempt.secrecy)) {
       return cleared({Kind::unmarked});
     }
     privacy_.guard().begin(ticket.number, attempt.image, can_mark ? attempt.secrecy : Secrecy::none,
@@ -208,10 +213,11 @@ class Runtime::Impl {
     if (find(ticket) == nullptr) return;
     find(ticket)->unanswered &= reply.status.disconnected;
     blame_parts(find(ticket)->attempt.image, reply.status);
-    source().attempt_ended(ticket.pull, result,
-                           [this, ticket, reply = std::move(reply)](const auto& whole_result) mutable {
-                             if (find(ticket) != nullptr) report(ticket, std::move(reply), whole_result);
-                           });
+    source().attempt_ended(
+        ticket.pull, result,
+        [this, ticket, reply = std::move(reply)](const auto& whole_result) mutable {
+          if (find(ticket) != nullptr) report(ticket, std::move(reply), whole_result);
+        });
   }
 
   void report(const Ticket& ticket, rpc::Reply reply, scheduler::AttemptResult result) {
@@ -222,10 +228,10 @@ class Runtime::Impl {
       reply = rpc::failure(rpc::Code::unavailable, "pulld: the image was removed as it arrived");
       result.outcome = scheduler::Outcome::runtime_away;
     } else if (reply.status.ok()) {
-      success_ = {ticket, image_id, ended.attempt.secrecy != Secrecy::none};
+      success_ = {ticket, image_id, ended.attempt.secrecy};
     }
     ended.done(std::move(reply), result);
-    if (success_ && !success_->is_secret) publish(ticket.pull);
+    if (success_ && success_->secrecy == Secrecy::none) publish(ticket.pull);
     success_.reset();
     privacy_.guard().end(ticket.number, !ended.unanswered);
   }
@@ -322,7 +328,8 @@ void Runtime::find_image(const std::string& request,
   }
   impl_->client().call(
       {.method = std::string{methods::image_status}, .deadline = within(presence_patience)},
-      question.SerializeAsString(), [this, asked_at = Instant::clock::now(), done = std::move(done)](rpc::Reply reply) {
+      question.SerializeAsString(),
+      [this, asked_at = Instant::clock::now(), done = std::move(done)](rpc::Reply reply) {
         impl_->privacy().hide(methods::image_status, asked_at, reply.body);
         cri::ImageStatusResponse response;
         const bool found =

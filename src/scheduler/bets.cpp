@@ -73,7 +73,8 @@ bool Bets::may_pause(const Ranked& running, const Ranked& for_whom) const {
       running.flow != for_whom.flow &&
       pull.attempts.count <= estimates_.tuning().free_turns + ran / estimates_.tuning().quantum;
   return can_stop(pull) && affords_bytes(estimates_, pull) &&
-         (for_other_tenant || within_account || gives_way_as_prefetch(running, for_whom)) && !leaves_layer_that_cannot_resume(pull);
+         (for_other_tenant || within_account || gives_way_as_prefetch(running, for_whom)) &&
+         !leaves_layer_that_cannot_resume(pull);
 }
 
 // A pull that waits for a permit loses only its place in line, and its tenant has another there.

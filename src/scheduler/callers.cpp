@@ -101,7 +101,8 @@ Caller* Callers::oldest() {
 bool Callers::has_room_for(const Request& request) const {
   const bool critical = request.priority == Priority::critical;
   return request.keeps_trying || request.prefetch ||
-         (size() - prefetches_ < limits::waiting_callers + (critical ? limits::critical_reserve : 0) &&
+         (size() - prefetches_ <
+              limits::waiting_callers + (critical ? limits::critical_reserve : 0) &&
           bytes_ + request.bytes <=
               limits::waiting_request_bytes + (critical ? limits::critical_reserve_bytes : 0));
 }

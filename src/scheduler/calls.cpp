@@ -68,17 +68,18 @@ void Calls::submit(CallerId id, const Request& request) {
     if (other == nullptr) return refuse(id, request, PullResult::queue_full);
     dismiss(*other, PullResult::queue_full);
   }
-  Caller& caller = callers_.add({.id = id,
-                                 .arrived_at = context_.now,
-                                 .tenant = {request.priority, request.pod_namespace, request.prefetch},
-                                 .pod_name = request.pod_name,
-                                 .by_digest = request.by_digest,
-                                 .keeps_trying = request.keeps_trying,
-                                 .for_pod = request.for_pod,
-                                 .bytes = request.bytes,
-                                 .has_login = request.has_login,
-                                 .pod_uid = request.pod_uid,
-                                 .pod_priority = request.pod_priority});
+  Caller& caller =
+      callers_.add({.id = id,
+                    .arrived_at = context_.now,
+                    .tenant = {request.priority, request.pod_namespace, request.prefetch},
+                    .pod_name = request.pod_name,
+                    .by_digest = request.by_digest,
+                    .keeps_trying = request.keeps_trying,
+                    .for_pod = request.for_pod,
+                    .bytes = request.bytes,
+                    .has_login = request.has_login,
+                    .pod_uid = request.pod_uid,
+                    .pod_priority = request.pod_priority});
   Pull* same = table_.find(request.merge_key);
   if (same == nullptr) same = take_over(request);
   Pull& pull =

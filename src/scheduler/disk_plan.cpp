@@ -18,7 +18,9 @@ bool will_take_space(const Pull& pull) {
 }
 
 bool pod_waits_for(const Pull& pull) {
-  return std::ranges::any_of(pull.callers, [](const auto& entry) { return entry.second->for_pod && !entry.second->tenant.prefetch; });
+  return std::ranges::any_of(pull.callers, [](const auto& entry) {
+    return entry.second->for_pod && !entry.second->tenant.prefetch;
+  });
 }
 
 bool spares_reserve(const Pull& pull) {
@@ -83,7 +85,7 @@ bool DiskPlan::is_held(const Pull& pull) const {
   if (disk_.total == 0 || pull.download().remaining() == 0) return false;
   // The disk may stay just short of the thresholds for good, so a pod waits for one image GC only.
   const bool waits_for_gc = context_.now - pull.arrived_at < context_.tuning.image_gc_period &&
-                              pod_waits_for(pull) && crosses_reserve(pull);
+                            pod_waits_for(pull) && crosses_reserve(pull);
   return waits_for_gc || is_crowded_out(pull);
 }
 
@@ -91,8 +93,8 @@ bool DiskPlan::is_held(const Pull& pull) const {
 bool DiskPlan::is_crowded_out(const Pull& pull) const {
   LikelyNeeds needs{context_.tuning, disk_};
   for (const Pull* other : table_.running()) {
-    const bool goes_first =
-        std::tuple{other->is_prefetch(), other->priority(), other->id} < std::tuple{pull.is_prefetch(), pull.priority(), pull.id};
+    const bool goes_first = std::tuple{other->is_prefetch(), other->priority(), other->id} <
+                            std::tuple{pull.is_prefetch(), pull.priority(), pull.id};
     if (goes_first && will_take_space(*other)) needs.add(*other);
   }
   return needs.sum() > 0 && needs.add(pull) > 0 && needs.sum() > disk_.available;

@@ -64,7 +64,7 @@ void FairQueue::update(Pull& pull) {
   if (pull.place != Place::queue) return;
 
   const Lane lane{pull.registry->limited ? pull.registry : nullptr, kind_of(pull),
- pull.is_prefetch()};
+                  pull.is_prefetch()};
   lanes_.emplace(pull.id, lane);
   if (pull.attempts.count > 0) paused_.emplace(pull.id, &pull);
   if (pull.attempts.count == 0 && !pull.is_prefetch()) untried_.emplace(pull.id, &pull);

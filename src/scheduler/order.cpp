@@ -95,7 +95,8 @@ struct Job {
   double tail = 0;  // By how much its longest layer would outlast the backlog, if it went last.
 };
 
-// What these callers' pulls lack, but for one. An image that several pods want is divided among them.
+// What these callers' pulls lack, but for one. An image that several pods want is divided among
+// them.
 double bytes_lacked(const std::map<std::uint64_t, const Caller*>& callers, const Pull* except,
                     double unsized) {
   double sum = 0;

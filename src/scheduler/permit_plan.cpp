@@ -9,7 +9,8 @@ namespace pulld::scheduler {
 std::optional<Action> PermitPlan::secure_permits(const Ranked& entry) const {
   const Pull& pull = *entry.pull;
   if (!estimates_.node().permits.count()) return std::nullopt;
-  if (pull.is_prefetch() && std::ranges::any_of(table_.running(), std::not_fn(&Pull::is_prefetch))) {
+  if (pull.is_prefetch() &&
+      std::ranges::any_of(table_.running(), std::not_fn(&Pull::is_prefetch))) {
     return std::nullopt;
   }
   if (pull.ranks_last()) return take_permits_back(entry);

@@ -40,7 +40,8 @@ class Walk {
   [[nodiscard]] std::optional<Wait> wait_for_same_image(const Pull& pull) const;
   [[nodiscard]] bool exceeds_cap(const Pull& pull) const;
   [[nodiscard]] WaitReason slot_shortage(const Pull& pull) const;
-  [[nodiscard]] std::optional<Action> take_slot_of_prefetch(const Pull& pull, WaitReason shortage) const;
+  [[nodiscard]] std::optional<Action> take_slot_of_prefetch(const Pull& pull,
+                                                            WaitReason shortage) const;
   [[nodiscard]] Pull* least_staged(WaitReason shortage, const Pull& for_whom) const;
   [[nodiscard]] std::optional<Action> displace(const Pull& pull, WaitReason shortage) const;
   [[nodiscard]] std::optional<Action> preempt(const Ranked& entry, WaitReason shortage) const;
@@ -102,7 +103,8 @@ bool Walk::minds_link(const Pull& pull) const {
   const auto others = std::ssize(table_.running()) - (pull.running() ? 1 : 0);
   const auto limit = context_.policy.max_parallel;
   return context_.runtime.traits.can_resume &&
-         (context_.policy.adaptive || (pull.is_prefetch() && pod_waits_) || (table_.overflow() > 0 && limit && others >= *limit));
+         (context_.policy.adaptive || (pull.is_prefetch() && pod_waits_) ||
+          (table_.overflow() > 0 && limit && others >= *limit));
 }
 
 // Under any limit, a tenant that has had clearly more of the link than another gives way to it.
@@ -115,7 +117,8 @@ bool Walk::crowds_other_tenant(const Ranked& entry) const {
 bool Walk::waits_for_link(const Ranked& entry) const {
   const Pull& pull = *entry.pull;
   const bool permits = estimates_.node().permits.count().has_value();
-  const bool fills_limit = !context_.policy.adaptive && pull.attempts.count == 0 && !(pull.is_prefetch() && pod_waits_);
+  const bool fills_limit =
+      !context_.policy.adaptive && pull.attempts.count == 0 && !(pull.is_prefetch() && pod_waits_);
   const bool minds = (!fills_limit && (minds_link(pull) || (permits && pull.download().sized()))) ||
                      crowds_other_tenant(entry);
   if (!minds || bets_.is_owed_trial(pull) || needs_no_bytes(pull)) return false;
@@ -181,7 +184,8 @@ std::variant<Action, Wait> Walk::admit(const Ranked& entry) {
     return Wait{WaitReason::bandwidth_cap, at};
   }
   if (const auto wait = wait_for_same_image(pull)) return *wait;
-  if (waits_for_link(entry) || (pull.is_prefetch() && could_not_give_way(estimates_, table_, pull))) {
+  if (waits_for_link(entry) ||
+      (pull.is_prefetch() && could_not_give_way(estimates_, table_, pull))) {
     return Wait{WaitReason::pulls_ahead};
   }
   if (const auto until = load_.stagger(pull)) return Wait{WaitReason::cores_busy, *until};

@@ -46,7 +46,9 @@ PullStatus describe(const Context& context, const Pull& pull) {
       .done = std::max(download.staged_bytes(), download.total() - download.remaining()),
       .prefetch = pull.is_prefetch()};
   for (const auto& [sequence, caller] : pull.callers) {
-    status.waiters.push_back({caller->id, caller->tenant.pod_namespace, caller->pod_name, caller->tenant.prefetch});
+    status.waiters.push_back({caller->id, caller->tenant.pod_namespace, caller->pod_name,
+                              caller->tenant.prefetch, caller->pod_uid,
+                              context.now - caller->arrived_at});
   }
   if (download.sized()) status.total = download.total();
   if (pull.running()) explain_running(context, pull, status);

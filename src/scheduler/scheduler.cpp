@@ -172,11 +172,6 @@ Effects Scheduler::withdraw(Instant now, CallerId caller) {
   return stages_->settle();
 }
 
-Effects Scheduler::cancel(Instant now, CallerId caller) {
-  at(now).calls.dismiss(caller, PullResult::cancelled);
-  return stages_->settle();
-}
-
 Effects Scheduler::dismiss(Instant now, const std::vector<CallerId>& callers, PullResult result) {
   for (const CallerId caller : callers) at(now).calls.dismiss(caller, result);
   return stages_->settle();

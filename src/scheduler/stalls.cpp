@@ -107,8 +107,8 @@ std::optional<Action> free_unpack_permits(const Estimates& estimates, const Tabl
   for (Pull* pull : table.running()) {
     const Download& download = pull->download();
     if (!pull->stalled() || download.open_layers() == 0) {
-      one_waits |= download.sized() && !pull->ranks_last() && !pull->is_prefetch() && download.streams() == 0 &&
-                   pull->measured.layer_holder == PullId{} &&
+      one_waits |= download.sized() && !pull->ranks_last() && !pull->is_prefetch() &&
+                   download.streams() == 0 && pull->measured.layer_holder == PullId{} &&
                    download.silence() >= context.tuning.lag_grace;
       continue;
     }

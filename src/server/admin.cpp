@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "pinning.hpp"
 #include "proto/admin.pb.h"
 #include "proto/cri.pb.h"
 #include "pulld/base/limits.hpp"
@@ -11,6 +12,9 @@
 #include "pulld/base/version.hpp"
 #include "pulld/config/render.hpp"
 #include "pulld/image/reference.hpp"
+#include "pulld/runtime/images.hpp"
+#include "pulld/runtime/private_images.hpp"
+#include "pulld/runtime/upstream.hpp"
 #include "pulld/scheduler/names.hpp"
 #include "pulld/telemetry/explain.hpp"
 #include "pulld/telemetry/log.hpp"
@@ -70,17 +74,24 @@ void fill(api::Daemon& out, const Engine& engine) {
   out.set_may_share_permits(backend.state.traits.may_share_permits);
   out.set_link_bytes_per_second(summary.link_bytes_per_second);
   out.set_paused_seconds(to_seconds(summary.admissions_paused_for.value_or(Duration{})));
+  const telemetry::WatchStatus watch = engine.warmth().watch;
+  out.set_watch_connected(watch.connected);
+  out.set_watch_problem(shown(watch.problem));
+  out.set_kubelet_connected(watch.kubelet_connected);
+  out.set_can_keep_private(backend.can_keep_private());
 }
 
 void fill(api::ActivePull& out, const PullStatus& pull, const History& history) {
   out.set_id(static_cast<std::uint64_t>(pull.pull));
   out.set_image(shown(pull.image));
   for (const auto& waiter : pull.waiters) {
-    fill(*out.add_pods(), waiter.pod_namespace, waiter.pod_name);
+    if (waiter.prefetch == pull.prefetch)
+      fill(*out.add_pods(), waiter.pod_namespace, waiter.pod_name);
   }
   out.set_priority(spelt(pull.priority));
   out.set_state(spelt(pull.state));
   out.set_aside(pull.without_slot);
+  out.set_ahead(pull.prefetch);
   out.set_attempts(pull.attempts);
   out.set_age_seconds(to_seconds(pull.age));
   if (pull.total) out.set_total_bytes(*pull.total);
@@ -106,13 +117,15 @@ void fill(api::FinishedPull& out, const telemetry::PullRecord& record) {
   out.set_download_seconds(to_seconds(record.outcome.downloading));
   out.set_unpack_seconds(to_seconds(record.outcome.unpacking));
   out.set_outage_fallback(record.outage_fallback);
+  out.set_ahead(record.prefetch);
   for (const auto& error : record.errors) fill(*out.add_errors(), error);
 }
 
-rpc::Reply report_status(const Engine& engine, const History& history,
+rpc::Reply report_status(const Engine& engine, const History& history, int private_pulls,
                          const api::StatusRequest& request) {
   api::StatusResponse response;
   fill(*response.mutable_daemon(), engine);
+  response.mutable_daemon()->set_private_pulls(private_pulls);
   if (request.daemon_only()) return success(response);
   const auto wanted = [&request](const scheduler::Waiter& waiter) {
     return waiter.pod_name == request.pod_name();
@@ -136,6 +149,36 @@ rpc::Reply report_config(const Engine& engine) {
   std::istringstream yaml{config::render(engine.settings())};
   for (std::string line; std::getline(yaml, line);) response.add_yaml_lines(printable(line));
   return success(response);
+}
+
+rpc::Reply report_warmth(const Engine& engine, const std::vector<privacy::Image>& images) {
+  api::WarmResponse response;
+  for (const telemetry::PrePullStatus& entry : engine.warmth().pre_pulls) {
+    api::PrePull& out = *response.add_pre_pulls();
+    out.set_image(shown(entry.image));
+    out.set_state(std::string{name(entry.state)});
+    out.set_reason(shown(entry.reason));
+    out.set_kept_private(entry.kept_private);
+  }
+  const Pins pins{engine.asked_by_digest(), images, true};
+  for (const image::Pattern& pattern : engine.settings().pinned_images) {
+    api::Pin& out = *response.add_pins();
+    out.set_pattern(shown(pattern.text()));
+    for (const privacy::Image& image : images) {
+      for (const std::string& pinned : pins.names(image, {&pattern, 1}))
+        out.add_images(shown(pinned));
+    }
+  }
+  return success(response);
+}
+
+OnHangUp warm(Engine& engine, rpc::Respond respond) {
+  engine.check_images([&engine, respond = std::move(respond)](const auto& images) {
+    respond(images
+                ? report_warmth(engine, *images)
+                : rpc::failure(Code::failed_precondition, "the runtime does not list its images"));
+  });
+  return {};
 }
 
 bool same_image(const std::string& one, const std::string& other) {
@@ -173,9 +216,7 @@ rpc::Reply cancel(Engine& engine, const api::CancelRequest& request) {
     log::info("cancelled by the operator",
               {{"pull", out.id()}, {"image", pull.image}, {"callers", callers.size()}});
   }
-  // Waiting pulls are cancelled first, or a freed slot would start one only to stop it.
-  std::ranges::reverse(cancelled);
-  for (const scheduler::CallerId caller : cancelled) engine.cancel(caller);
+  engine.cancel(cancelled, request.has_pod());
   return success(response);
 }
 
@@ -209,6 +250,10 @@ std::string cri_request(const api::PullRequest& request) {
   return out.SerializeAsString();
 }
 
+bool stays_private(const api::PullRequest& request) {
+  return request.has_login() && !request.for_all_pods();
+}
+
 // Unlike the kubelet, pullctl shows the error to a person, so it is redacted.
 rpc::Reply pull_reply(const rpc::Reply& reply, const api::PullRequest& request) {
   if (!reply.status.ok()) {
@@ -218,9 +263,9 @@ rpc::Reply pull_reply(const rpc::Reply& reply, const api::PullRequest& request) 
                                   login.registry_token(), login_in(request.image())};
     return rpc::failure(reply.status.code, shown(redact(reply.status.message, credentials)));
   }
-  cri::PullImageResponse pulled;
   api::PullResponse response;
-  if (pulled.ParseFromString(reply.body)) response.set_image_ref(shown(pulled.image_ref()));
+  response.set_image_ref(shown(runtime::pulled_id(reply.body)));
+  response.set_kept_private(stays_private(request));
   return success(response);
 }
 
@@ -228,6 +273,7 @@ OnHangUp pull(Engine& engine, const std::string& bytes, rpc::Respond respond) {
   api::PullRequest request;
   const bool parsed = request.ParseFromString(bytes);
   engine::Submission submission{.request = cri_request(request)};
+  if (stays_private(request)) submission.secrecy = privacy::Secrecy::kept;
   for (const Priority priority : {Priority::critical, Priority::normal, Priority::background}) {
     if (request.priority() == name(priority)) submission.priority = priority;
   }
@@ -264,15 +310,15 @@ UnaryHandler after_health_check(runtime::Upstream& upstream, const UnaryHandler&
 
 }  // namespace
 
-Methods admin_methods(Engine& engine, runtime::Upstream& upstream,
+Methods admin_methods(Engine& engine, runtime::Runtime& runtime,
                       const telemetry::Telemetry& telemetry) {
   const History& history = telemetry.history();
   const std::string service = "/pulld.admin.v1.Admin/";
   Methods methods;
-  methods[service + "Status"] =
-      after_health_check(upstream, immediate<api::StatusRequest>([&](const auto& request) {
-                           return report_status(engine, history, request);
-                         }));
+  methods[service + "Status"] = after_health_check(
+      runtime.upstream(), immediate<api::StatusRequest>([&](const auto& request) {
+        return report_status(engine, history, runtime.private_images().exposed(), request);
+      }));
   methods[service + "History"] =
       immediate<api::HistoryRequest>([&](const auto&) { return report_history(history); });
   methods[service + "Config"] =
@@ -281,6 +327,9 @@ Methods admin_methods(Engine& engine, runtime::Upstream& upstream,
       immediate<api::CancelRequest>([&](const auto& request) { return cancel(engine, request); });
   methods[service + "Pause"] =
       immediate<api::PauseRequest>([&](const auto& request) { return pause(engine, request); });
+  methods[service + "Warm"] = [&](const std::string& /*request*/, rpc::Respond respond) {
+    return warm(engine, std::move(respond));
+  };
   methods[service + "Pull"] = [&](const std::string& bytes, rpc::Respond respond) {
     return pull(engine, bytes, std::move(respond));
   };

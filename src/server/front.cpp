@@ -8,12 +8,14 @@
 #include <utility>
 
 #include "backlog.hpp"
+#include "kubelet_connections.hpp"
 #include "open_connections.hpp"
 #include "pulld/engine/refusals.hpp"
 #include "pulld/rpc/server.hpp"
 #include "pulld/runtime/methods.hpp"
 #include "relay.hpp"
 #include "trace_headers.hpp"
+#include "watch_stream.hpp"
 
 namespace pulld::server {
 namespace {
@@ -43,7 +45,9 @@ class Front::Impl {
       : engine_{engine},
         extra_{std::move(extra)},
         pulls_{io},
-        relay_context_{io, runtime.upstream(), telemetry, engine},
+        kubelets_{io, [&engine](bool any) { engine.set_kubelet_connected(any); }},
+        watch_{engine.watch()},
+        relay_context_{io, runtime.upstream(), runtime.private_images(), telemetry, engine},
         server_{poller, [this](const Call& call) { route(call); }} {}
 
   bool adopt(Descriptor connection) {
@@ -56,6 +60,7 @@ class Front::Impl {
   }
 
   void shut_down(Duration grace, std::function<void()> done) {
+    watch_.end("shutting down");
     server_.shut_down(grace, std::move(done));
   }
 
@@ -66,12 +71,21 @@ class Front::Impl {
     if (method == methods::pull_image) {
       serve_pull(call);
     } else if (is_image_service_method(method)) {
+      note_kubelet(call->connection());
       relay(relay_context_, call);
+    } else if (method == WatchStream::method) {
+      watch_.serve(call);
     } else if (const auto found = extra_.find(method); found != extra_.end()) {
       serve(call, found->second);
     } else {
       call->respond(engine::refusals::not_served());
     }
+  }
+
+  void note_kubelet(int connection) {
+    if (!kubelets_.wants(connection)) return;
+    if (Descriptor copy = connections_.copy_of(connection))
+      kubelets_.add(connection, std::move(copy));
   }
 
   // Pulls enter and leave the engine through a backlog, so a flood of them delays no other call.
@@ -100,6 +114,8 @@ class Front::Impl {
   const Methods extra_;
   Backlog pulls_;
   OpenConnections connections_;
+  KubeletConnections kubelets_;
+  WatchStream watch_;
   RelayContext relay_context_;
   rpc::Server server_;
 };

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "pulld/base/files.hpp"
 #include "pulld/base/limits.hpp"
 
 namespace pulld::server {
@@ -29,6 +28,14 @@ void OpenConnections::mark_used(int descriptor) {
   if (found != connections_.end()) found->second.used = true;
 }
 
+// gRPC may close the descriptor and reuse its number at any moment, but a copy stays what it is.
+Descriptor OpenConnections::copy_of(int descriptor) const {
+  const auto found = connections_.find(descriptor);
+  if (found == connections_.end()) return {};
+  Descriptor copy{::fcntl(descriptor, F_DUPFD_CLOEXEC, 0)};
+  return copy && inode_of(copy.get()) == found->second.inode ? std::move(copy) : Descriptor{};
+}
+
 bool OpenConnections::at_limit() {
   if (connections_.size() < limits::connections) return false;
   std::erase_if(connections_,
@@ -41,10 +48,11 @@ bool OpenConnections::close_oldest_unused() {
     return std::pair{open.second.used, open.second.number};
   });
   if (oldest == connections_.end() || oldest->second.used) return false;
-  // gRPC may close the descriptor and reuse its number at any moment, but a copy stays what it is.
-  const Descriptor copy{::fcntl(oldest->first, F_DUPFD_CLOEXEC, 0)};
-  if (!copy) return false;
-  if (inode_of(copy.get()) == oldest->second.inode) ::shutdown(copy.get(), SHUT_RDWR);
+  if (const Descriptor copy = copy_of(oldest->first)) {
+    ::shutdown(copy.get(), SHUT_RDWR);
+  } else if (inode_of(oldest->first) == oldest->second.inode) {
+    return false;
+  }
   connections_.erase(oldest);
   return true;
 }

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <map>
 
+#include "pulld/base/files.hpp"
+
 namespace pulld::server {
 
 // The connections that gRPC serves, by descriptor. gRPC closes one without telling anybody, so a
@@ -14,6 +16,9 @@ class OpenConnections {
   void add(int descriptor);
   // A call has arrived on it.
   void mark_used(int descriptor);
+
+  // Another descriptor of the connection; none if that is closed.
+  [[nodiscard]] Descriptor copy_of(int descriptor) const;
 
   [[nodiscard]] bool at_limit();
   // Closes the oldest connection that has never made a call. False if there is none.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "pinning.hpp"
+#include "proto/cri.pb.h"
 #include "pulld/base/limits.hpp"
 #include "pulld/engine/refusals.hpp"
 #include "pulld/runtime/classify.hpp"
@@ -52,6 +53,12 @@ class Relay : public std::enable_shared_from_this<Relay> {
     send_when_reachable();
   }
 
+  void edit(std::string& reply) const {
+    context_.private_images.hide(options_.method, sent_at_, reply);
+    pin_images(context_.engine.settings(), context_.engine.asked_by_digest(), options_.method,
+               reply);
+  }
+
   void finish_away() {
     finish(engine::refusals::runtime_away(context_.upstream.backend().socket).status);
   }
@@ -89,8 +96,19 @@ class Relay : public std::enable_shared_from_this<Relay> {
     if (over_) return;
     if (!context_.upstream.backend().state.reachable) return wait_for_runtime();
     if (give_up_) give_up_->cancel();
+    if (shows_images() && !context_.private_images.are_known()) {
+      stop_waiting_ = context_.private_images.when_known(
+          [self = shared_from_this()] { self->send_when_reachable(); });
+      return;
+    }
+    sent_at_ = Instant::clock::now();
     epoch_ = context_.upstream.epoch();
     send();
+  }
+
+  [[nodiscard]] bool shows_images() const {
+    return options_.method == methods::image_status || options_.method == methods::list_images ||
+           options_.method == methods::stream_images;
   }
 
   // All of a call's waits share one time limit.
@@ -111,6 +129,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
   }
 
   Instant started_at_ = Instant::clock::now();
+  Instant sent_at_;
   std::uint64_t epoch_ = 0;  // Of the connection that the call was last sent on.
   std::optional<runtime::Timer> give_up_;
   Instant give_up_at_;
@@ -131,7 +150,12 @@ class UnaryRelay final : public Relay {
 
   void replied(rpc::Reply reply) {
     if (runtime::is_away(reply.status)) return resend_after(reply.status);
-    pin_images(context_.engine.settings(), options_.method, reply.body);
+    edit(reply.body);
+    cri::RemoveImageRequest removal;
+    if (options_.method == methods::remove_image && reply.status.ok() &&
+        removal.ParseFromString(*request_)) {
+      context_.engine.note_removed(removal.image().image());
+    }
     call_->respond(reply);
     record_end(reply.status.code);
   }
@@ -182,7 +206,10 @@ class StreamRelay final : public Relay {
     stream_->read([self = hold(this)](std::optional<std::string> reply) {
       if (!reply) return self->end();
       self->repeatable_ = false;
-      pin_images(self->context_.engine.settings(), self->options_.method, *reply);
+      const bool had_images = !reply->empty();
+      self->edit(*reply);
+      // CRI allows no empty batch.
+      if (had_images && reply->empty()) return self->pump_replies();
       self->call_->write(*reply, [self](bool written) {
         if (written) self->pump_replies();
       });

@@ -4,6 +4,7 @@
 
 #include "pulld/engine/engine.hpp"
 #include "pulld/rpc/server.hpp"
+#include "pulld/runtime/private_images.hpp"
 #include "pulld/runtime/upstream.hpp"
 #include "pulld/telemetry/telemetry.hpp"
 
@@ -13,8 +14,9 @@ namespace pulld::server {
 struct RelayContext {
   boost::asio::io_context& io;
   runtime::Upstream& upstream;
+  runtime::PrivateImages& private_images;
   telemetry::Telemetry& telemetry;
-  const engine::Engine& engine;  // For the settings in force.
+  engine::Engine& engine;
 };
 
 // Passes an ImageService call through to the runtime. If that is away, the call waits for it.

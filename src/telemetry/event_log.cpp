@@ -16,54 +16,58 @@ class EventLogger {
   void operator()(const event::Queued& queued) const {
     log::Fields fields = caller();
     if (queued.rechecks_tag) fields.emplace_back("reason", "tag_recheck");
-    log::info("pull queued", fields);
+    write(log::info, "pull queued", fields);
   }
 
-  void operator()(const event::Merged& /*merged*/) const { log::info("caller joined", caller()); }
-  void operator()(const event::Left& /*left*/) const { log::info("caller left", caller()); }
+  void operator()(const event::Merged& /*merged*/) const {
+    write(log::info, "caller joined", caller());
+  }
+  void operator()(const event::Left& /*left*/) const { write(log::info, "caller left", caller()); }
 
   void operator()(const event::Started& started) const {
     log::Fields fields = with({{"attempt", started.attempt}, {"queued", started.queued}});
     if (started.token_wait > Duration{}) fields.emplace_back("token_wait", started.token_wait);
-    log::info("pull started", fields);
+    write(log::info, "pull started", fields);
   }
 
   void operator()(const event::Sized& sized) const {
-    log::info("pull sized", with({{"total_bytes", sized.total}, {"missing_bytes", sized.missing}}));
+    write(log::info, "pull sized",
+          with({{"total_bytes", sized.total}, {"missing_bytes", sized.missing}}));
   }
 
   // Several a second; the metrics have them.
   void operator()(const event::Downloaded& /*downloaded*/) const {}
 
   void operator()(const event::Unpacking& /*unpacking*/) const {
-    log::info("pull unpacking", with({}));
+    write(log::info, "pull unpacking", with({}));
   }
 
   void operator()(const event::Stalled& stalled) const {
-    log::warning("pull stalled", with({{"silent", stalled.silent}}));
+    write(log::warning, "pull stalled", with({{"silent", stalled.silent}}));
   }
 
   void operator()(const event::GaveUpSlot& /*gave_up*/) const {
-    log::info("pull stepped aside", with({}));
+    write(log::info, "pull stepped aside", with({}));
   }
 
   void operator()(const event::Recovered& /*recovered*/) const {
-    log::info("pull recovered", with({}));
+    write(log::info, "pull recovered", with({}));
   }
 
   void operator()(const event::Paused& paused) const {
-    log::info("pull paused", with({{"reason", name(paused.reason)}}));
+    write(log::info, "pull paused", with({{"reason", name(paused.reason)}}));
   }
 
   // The retry or the failure that follows has a line.
   void operator()(const event::Throttled& /*throttled*/) const {}
 
   void operator()(const event::Retrying& retry) const {
-    log::info("pull will retry", with({{"cause", name(retry.cause)}, {"delay", retry.delay}}));
+    write(log::info, "pull will retry",
+          with({{"cause", name(retry.cause)}, {"delay", retry.delay}}));
   }
 
   void operator()(const event::RangeIgnored& /*ignored*/) const {
-    log::warning("registry cannot resume downloads", with({{"registry", event_.registry}}));
+    write(log::warning, "registry cannot resume downloads", with({{"registry", event_.registry}}));
   }
 
   void operator()(const event::Finished& finished) const {
@@ -85,17 +89,24 @@ class EventLogger {
     }
     switch (finished.result) {
       case PullResult::success:
-        return log::info("pull finished", fields);
+        return log::info(event_.prefetch ? "fetched ahead" : "pull finished", fields);
       case PullResult::abandoned:
       case PullResult::cancelled:
+      case PullResult::pod_gone:
       case PullResult::shutdown:
-        return log::info("pull stopped", fields);
+        return write(log::info, "pull stopped", fields);
       default:
-        return log::error("pull failed", fields);
+        return write(log::error, "pull failed", fields);
     }
   }
 
  private:
+  // Nobody waits for a prefetch, so nothing that happens to it calls for attention.
+  void write(decltype(log::info) at_level, std::string_view message,
+             const log::Fields& fields) const {
+    (event_.prefetch ? log::debug : at_level)(message, fields);
+  }
+
   [[nodiscard]] log::Fields with(log::Fields details) const {
     details.insert(details.begin(),
                    {{"pull", static_cast<std::uint64_t>(event_.pull)}, {"image", event_.image}});

@@ -25,6 +25,7 @@ void History::record(const scheduler::Event& event, std::chrono::system_clock::t
       .priority = event.priority,
       .finished_at = now,
       .outcome = *outcome,
+      .prefetch = event.prefetch,
   });
   if (attempts) finished_.back().errors = std::move(attempts.mapped().errors);
 }

@@ -3,6 +3,7 @@
 #include <prometheus/text_serializer.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <fstream>
 
@@ -91,6 +92,7 @@ std::vector<MetricFamily> sample_scheduler(const scheduler::Summary& summary) {
   return {
       pulls,
       sample("pulld_waiting_callers", "PullImage calls not yet answered.", summary.callers),
+      sample("pulld_fetches_ahead", "Pulls that no pod waits for yet.", summary.prefetches),
       sample("pulld_pulls_aside", "Pulls running without a slot.", summary.without_slot),
       sample("pulld_longest_wait_seconds", "Longest wait among the pulls that are not running.",
              to_seconds(summary.longest_wait)),
@@ -102,6 +104,27 @@ std::vector<MetricFamily> sample_scheduler(const scheduler::Summary& summary) {
              summary.io_pressure),
       sample("pulld_admissions_paused", "1 while an operator has paused admissions.",
              summary.admissions_paused_for.has_value()),
+  };
+}
+
+// The operator's file bounds these labels.
+std::vector<MetricFamily> sample_warmth(const Warmth& warmth) {
+  MetricFamily entries{"pulld_pre_pull_state", "Always 1; the labels say how a pre-pull stands.",
+                       MetricType::Gauge};
+  for (const PrePullStatus& entry : warmth.pre_pulls) {
+    entries.metric.push_back({.label = {{"cause", std::string{entry.cause}},
+                                        {"image", entry.image},
+                                        {"state", std::string{name(entry.state)}}},
+                              .gauge = {1}});
+  }
+  const auto present =
+      std::ranges::count(warmth.pre_pulls, PrePullState::present, &PrePullStatus::state);
+  return {
+      entries,
+      sample("pulld_node_warm", "1 if every image in prePullImages is present.",
+             present == std::ssize(warmth.pre_pulls)),
+      sample("pulld_watch_up", "1 while pulld-watch is connected and sees the API server.",
+             warmth.watch.connected && warmth.watch.problem.empty()),
   };
 }
 
@@ -165,6 +188,9 @@ Metrics::Metrics()
                               .Add({})},
       pauses_{each(counters(registry_, "pulld_pauses_total", "Running pulls paused, by reason."),
                    "reason", names_of<scheduler::PauseReason>())},
+      prefetches_{each(
+          counters(registry_, "pulld_fetches_ahead_finished_total", "Fetches ahead, by result."),
+          "result", names_of<scheduler::PullResult>())},
       queue_wait_{each(histograms(registry_, "pulld_queue_wait_seconds",
                                   "Time a finished pull spent queued or paused."),
                        "priority", names_of<scheduler::Priority>(), {}, pull_buckets())},
@@ -220,7 +246,7 @@ Metrics::RegistrySeries& Metrics::series_of(const std::string& host) {
 void Metrics::count(const scheduler::Event& event) {
   RegistrySeries& registry = series_of(event.registry);
   std::visit(Overloaded{
-                 [&](const event::Merged&) { merges_.Increment(); },
+                 [&](const event::Merged&) { merges_.Increment(event.prefetch ? 0 : 1); },
                  [&](const event::Started& started) {
                    registry.attempts.Increment();
                    if (started.token_wait > Duration{}) token_waits_.Increment();
@@ -229,7 +255,7 @@ void Metrics::count(const scheduler::Event& event) {
                  [&](const event::Downloaded& downloaded) {
                    registry.bytes.Increment(static_cast<double>(downloaded.bytes));
                  },
-                 [&](const event::Stalled&) { registry.stalls.Increment(); },
+                 [&](const event::Stalled&) { registry.stalls.Increment(event.prefetch ? 0 : 1); },
                  [&](const event::Throttled&) { registry.throttled.Increment(); },
                  [&](const event::GaveUpSlot&) { steps_aside_.Increment(); },
                  [&](const event::Paused& paused) { pick(pauses_, paused.reason).Increment(); },
@@ -244,9 +270,10 @@ void Metrics::count(const scheduler::Event& event) {
 }
 
 void Metrics::count_finished(const scheduler::Event& event, const event::Finished& finished) {
-  pick(series_of(event.registry).finished, finished.result).Increment();
+  pick(event.prefetch ? prefetches_ : series_of(event.registry).finished, finished.result)
+      .Increment();
   if (finished.result == scheduler::PullResult::queue_full) return;
-  pick(queue_wait_, event.priority).Observe(to_seconds(finished.queued));
+  if (!event.prefetch) pick(queue_wait_, event.priority).Observe(to_seconds(finished.queued));
   if (finished.result != scheduler::PullResult::success) return;
   download_time_.Observe(to_seconds(finished.downloading));
   unpack_time_.Observe(to_seconds(finished.unpacking));
@@ -265,10 +292,11 @@ void Metrics::count_call(Method method, int code, Duration elapsed) {
   pick(call_time_, method).Observe(to_seconds(elapsed));
 }
 
-std::string Metrics::render(const scheduler::Summary& summary) {
+std::string Metrics::render(const scheduler::Summary& summary, const Warmth& warmth) {
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(sample_scheduler(summary)) +
-         serializer.Serialize(registry_.Collect()) + serializer.Serialize(sample_process());
+         serializer.Serialize(sample_warmth(warmth)) + serializer.Serialize(registry_.Collect()) +
+         serializer.Serialize(sample_process());
 }
 
 }  // namespace pulld::telemetry

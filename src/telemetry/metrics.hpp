@@ -26,7 +26,7 @@ class Metrics {
 
   void count(const scheduler::Event& event);
   void count_call(Method method, int code, Duration elapsed);
-  std::string render(const scheduler::Summary& summary);
+  std::string render(const scheduler::Summary& summary, const Warmth& warmth);
 
   using Counter = prometheus::Counter;
   using Gauge = prometheus::Gauge;
@@ -67,6 +67,7 @@ class Metrics {
   Counter& token_waits_;
   Counter& token_wait_seconds_;
   Counters pauses_;
+  Counters prefetches_;
   Histograms queue_wait_;
   Histogram& download_time_;
   Histogram& unpack_time_;

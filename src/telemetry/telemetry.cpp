@@ -26,6 +26,11 @@ std::string_view code_name(int code) {
   return static_cast<std::size_t>(code) < names.size() ? names.at(code) : "Unknown";
 }
 
+std::string_view name(PrePullState state) {
+  constexpr std::array names{"present", "coming", "retrying", "failed"};
+  return names.at(static_cast<std::size_t>(state));
+}
+
 Telemetry::Telemetry() : metrics_{std::make_unique<Metrics>()} {}
 
 Telemetry::~Telemetry() = default;
@@ -37,10 +42,10 @@ void Telemetry::record(const scheduler::Event& event) {
 }
 
 void Telemetry::attempt_failed(scheduler::PullId pull, int code, std::string_view text,
-                               const Credentials& credentials) {
+                               const Credentials& credentials, bool for_prefetch) {
   const std::string safe = redact(text, credentials);
   history_.add_error(pull, code, safe);
-  log::warning(
+  (for_prefetch ? log::debug : log::warning)(
       "attempt failed",
       {{"pull", static_cast<std::uint64_t>(pull)}, {"code", code_name(code)}, {"error", safe}});
 }
@@ -90,8 +95,8 @@ void Telemetry::set_using_last_good_config(bool using_last_good) {
   metrics_->using_last_good_config.Set(using_last_good ? 1 : 0);
 }
 
-std::string Telemetry::render_metrics(const scheduler::Summary& summary) {
-  return metrics_->render(summary);
+std::string Telemetry::render_metrics(const scheduler::Summary& summary, const Warmth& warmth) {
+  return metrics_->render(summary, warmth);
 }
 
 }  // namespace pulld::telemetry

@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const auto a = engine::parse_pull_request(std::string{first});
   const auto b = engine::parse_pull_request(std::string{second});
   if (!a || !b) return 0;
-  assert(engine::parse_pull_request(engine::anonymous_pull_request(a->image))->image == a->image);
+  assert(engine::parse_pull_request(engine::make_pull_request(a->image))->image == a->image);
   for (const bool on_containerd : {true, false}) {
     if (merge_key(*a, on_containerd) != merge_key(*b, on_containerd)) continue;
     assert(fields_of(a->credentials) == fields_of(b->credentials));

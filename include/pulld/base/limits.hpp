@@ -15,6 +15,14 @@ inline constexpr std::size_t critical_reserve = 1'000;
 inline constexpr std::size_t waiting_request_bytes = 128 * mebibyte;
 inline constexpr std::size_t critical_reserve_bytes = 32 * mebibyte;
 
+// What pulld keeps of pulld-watch's pods. Further images are left to the kubelet's own calls.
+inline constexpr std::size_t known_pods = 2'048;
+inline constexpr std::size_t prefetches_per_pod = 32;
+inline constexpr std::size_t logins_per_prefetch = 8;
+inline constexpr std::size_t remembered_gone_pods = 4'096;
+// Messages that pulld-watch has not read. Past this its stream is closed.
+inline constexpr std::size_t watch_backlog = 16'384;
+
 // Open connections to pulld's socket. The kubelet opens one.
 inline constexpr std::size_t connections = 1'024;
 
@@ -46,6 +54,7 @@ inline constexpr int config_nesting = 64;
 inline constexpr std::size_t config_tree_bytes = 16 * mebibyte;
 inline constexpr std::size_t config_drop_ins = 256;
 
+inline constexpr std::size_t remembered_digests = 4'096;
 inline constexpr std::size_t remembered_layers = 16'384;
 // Of each registry: the images and pods that have met a lasting fault.
 inline constexpr std::size_t remembered_failures = 1'024;

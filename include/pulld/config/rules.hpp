@@ -43,7 +43,7 @@ std::string registry_key(const Settings& settings, const image::Reference& refer
 // Whether the copy on the node may answer for the image while its registry is down.
 bool has_outage_fallback(const Settings& settings, const image::Reference& reference);
 
-// An image is pinned if this holds for any of its repo_tags or repo_digests.
+// Whether any of pinnedImages matches the name.
 bool is_pinned(const Settings& settings, std::string_view tag_or_digest);
 
 }  // namespace pulld::config

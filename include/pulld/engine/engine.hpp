@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "pulld/runtime/runtime.hpp"
 #include "pulld/scheduler/ids.hpp"
 #include "pulld/scheduler/status.hpp"
+#include "pulld/telemetry/warmth.hpp"
 
 namespace pulld::engine {
 
@@ -20,6 +22,21 @@ struct Submission {
   rpc::Headers trace;
   std::optional<scheduler::Priority> priority;  // In place of what the rules say.
   bool keeps_trying = false;                    // It is answered only by a success or a refusal.
+  bool prefetch = false;                        // See scheduler::Request.
+  // A request with a login gets at least Secrecy::until_answered.
+  privacy::Secrecy secrecy = privacy::Secrecy::none;
+};
+
+// pulld's end of the stream in proto/watch.proto.
+class WatchSession {
+ public:
+  using Send = std::function<void(std::string to_watch)>;
+
+  virtual ~WatchSession() = default;
+
+  virtual void open(Send send) = 0;
+  virtual void receive(const std::string& from_watch) = 0;
+  virtual void close() = 0;
 };
 
 // Feeds the scheduler and carries out its effects. It belongs to the Asio thread, and the
@@ -37,8 +54,17 @@ class Engine {
   scheduler::CallerId submit(Submission submission, rpc::Respond respond);
   // The caller hung up, and gets no answer. An id that is over is ignored.
   void withdraw(scheduler::CallerId caller);
-  // Tells the caller that the operator cancelled its pull.
-  void cancel(scheduler::CallerId caller);
+  // Tells the callers that the operator cancelled their pulls. With `whole_pods`, the kubelet's
+  // calls for their pods' other containers get the same answer.
+  void cancel(const std::vector<scheduler::CallerId>& callers, bool whole_pods);
+
+  WatchSession& watch();
+  // Images are fetched ahead only while it is: a kubelet that bypasses pulld could see them.
+  void set_kubelet_connected(bool connected);
+  // Call after a RemoveImage has succeeded.
+  void note_removed(const std::string& image_id);
+  // Calls back with the node's images, or with none after a failure. warmth() is then up to date.
+  void check_images(std::function<void(const std::optional<std::vector<privacy::Image>>&)> done);
 
   // Starts no new pull for this long; zero resumes.
   void pause_admissions(Duration duration);
@@ -52,7 +78,10 @@ class Engine {
 
   [[nodiscard]] std::vector<scheduler::PullStatus> status() const;
   [[nodiscard]] scheduler::Summary summary() const;
+  [[nodiscard]] telemetry::Warmth warmth() const;
   [[nodiscard]] const runtime::Backend& backend() const;
+  // The pinned names that callers have asked for by digest.
+  [[nodiscard]] const std::set<std::string>& asked_by_digest() const;
   [[nodiscard]] const config::Settings& settings() const;
 
  private:

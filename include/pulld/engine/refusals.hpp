@@ -15,6 +15,9 @@ namespace pulld::engine::refusals {
 rpc::Reply of(const scheduler::Answer& answer, const scheduler::Policy& policy,
               const std::string& runtime_socket);
 
+rpc::Reply cancelled();
+rpc::Reply pod_gone();
+rpc::Reply cannot_keep_private();
 rpc::Reply runtime_away(const std::string& socket);
 rpc::Reply against_policy(const config::Violation& violation);
 rpc::Reply not_served();

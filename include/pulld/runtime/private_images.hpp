@@ -14,7 +14,8 @@ class PrivateImages {
  public:
   virtual ~PrivateImages() = default;
 
-  // An earlier pulld may have left some. Until that is known, no reply with images may be asked for.
+  // An earlier pulld may have left some. Until that is known, no reply with images may be asked
+  // for.
   [[nodiscard]] virtual bool are_known() const = 0;
   virtual rpc::Cancel when_known(std::function<void()> known) = 0;
 

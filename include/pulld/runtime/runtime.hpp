@@ -118,8 +118,9 @@ class Runtime {
                      AttemptDone done);
   // The attempt's callback will not run.
   void stop_attempt(scheduler::PullId pull);
-  // Opens the image to every pod. Call it from within the callback of an attempt that succeeded.
-  // Otherwise an image that has any secrecy loses its record, and its layers are kept for a while.
+  // Opens the image to every pod, unless it must be kept private. Call it from within the callback
+  // of an attempt that succeeded. Otherwise an image that has any secrecy loses its record, and its
+  // layers are kept for a while.
   void publish(scheduler::PullId pull);
   void release(scheduler::PullId pull, bool keep_bytes);
 

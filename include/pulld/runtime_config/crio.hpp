@@ -14,9 +14,9 @@ namespace pulld::runtime_config {
 
 struct CrioConfig {
   std::string temporary_dir = "/var/tmp";
-  std::string auth_dir = "/etc/crio/auth";  // Holds the namespaces' single-use logins.
+  std::string auth_dir = "/etc/crio/auth";        // Holds the namespaces' single-use logins.
   std::string policy_dir = "/etc/crio/policies";  // Holds the namespaces' signature policies.
-  std::string progress_timeout;             // As written.
+  std::string progress_timeout;                   // As written.
 
   bool operator==(const CrioConfig&) const = default;
 };

@@ -29,8 +29,8 @@ struct Request {
 
   std::string pod_uid;
   std::optional<std::int32_t> pod_priority;  // spec.priority, if pulld-watch has told it.
-  // A fetch ahead: its pod will need the image, and has yet to ask. It goes after all that pods wait
-  // for, and is not retried. An attempt that is sent for it answers no other kind of caller.
+  // A fetch ahead: its pod will need the image, and has yet to ask. It goes after all that pods
+  // wait for, and is not retried. An attempt that is sent for it answers no other kind of caller.
   bool prefetch = false;
   // A prefetch of this image, whose download this caller may wait for whatever its merge key.
   std::optional<CallerId> takes_over;

@@ -28,9 +28,8 @@ class Scheduler {
   [[nodiscard]] Effects submit(Instant now, CallerId caller, const Request& request);
   // The caller hung up.
   [[nodiscard]] Effects withdraw(Instant now, CallerId caller);
-  // Answers the caller with PullResult::cancelled. The pull goes on if others wait for it.
-  [[nodiscard]] Effects cancel(Instant now, CallerId caller);
-  // The same for several at once, so that none of them starts in between.
+  // Answers the callers all at once, so that none of them starts in between. A pull goes on if
+  // others wait for it.
   [[nodiscard]] Effects dismiss(Instant now, const std::vector<CallerId>& callers,
                                 PullResult result);
   [[nodiscard]] Effects reconsider(Instant now, const std::vector<Ruling>& rulings);

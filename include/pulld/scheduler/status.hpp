@@ -48,6 +48,8 @@ struct Waiter {
   std::string pod_namespace;
   std::string pod_name;
   bool prefetch = false;
+  std::string pod_uid;
+  Duration waited{};
 };
 
 struct PullStatus {

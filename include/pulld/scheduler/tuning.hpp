@@ -24,7 +24,7 @@ struct Rules {
   bool infer_permits = true;       // Shared download permits are tracked, and freed.
   bool measure_by_stop = true;     // A link too slow to show progress is measured by a stop.
   bool trial = true;               // On a slow link, each pull runs for a moment.
-  bool rank_by_pod = true;           // A pull ranks by all that its pod lacks.
+  bool rank_by_pod = true;         // A pull ranks by all that its pod lacks.
 };
 
 // The thresholds by which the scheduler decides. Operators set none of them. Rates are bytes a

@@ -28,6 +28,7 @@ struct PullRecord {
   scheduler::event::Finished outcome{};
   std::vector<AttemptError> errors;
   bool outage_fallback = false;
+  bool prefetch = false;
 };
 
 // The most recent pulls, each with its most recent errors, in bounded memory.

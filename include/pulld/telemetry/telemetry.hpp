@@ -11,6 +11,7 @@
 #include "pulld/scheduler/inputs.hpp"
 #include "pulld/scheduler/status.hpp"
 #include "pulld/telemetry/history.hpp"
+#include "pulld/telemetry/warmth.hpp"
 
 namespace pulld::telemetry {
 
@@ -57,7 +58,7 @@ class Telemetry {
   void record(const scheduler::Event& event);
   // Call before the scheduler hears of the failure. `code` and `text` are the runtime's own.
   void attempt_failed(scheduler::PullId pull, int code, std::string_view text,
-                      const Credentials& credentials);
+                      const Credentials& credentials, bool for_prefetch = false);
   void policy_violated(const PolicyViolation& violation);
   void outage_survived(const OutageFallback& fallback);
 
@@ -73,7 +74,8 @@ class Telemetry {
   void set_using_last_good_config(bool using_last_good);
 
   // In Prometheus's text format.
-  [[nodiscard]] std::string render_metrics(const scheduler::Summary& summary);
+  [[nodiscard]] std::string render_metrics(const scheduler::Summary& summary,
+                                           const Warmth& warmth = {});
   [[nodiscard]] const History& history() const { return history_; }
 
  private:

@@ -106,12 +106,13 @@ void PrivacyStore::list_images(
 }
 
 void PrivacyStore::list_used(std::function<void(std::set<std::string>)> done) {
-  client_.call({.method = std::string{methods::list_containers}, .deadline = within(short_patience)},
-               std::string{}, [done = std::move(done)](const rpc::Reply& reply) {
-                 cri::ListContainersResponse response;
-                 done(response.ParseFromString(reply.body) ? images_in_use(response)
-                                                           : std::set<std::string>{});
-               });
+  client_.call(
+      {.method = std::string{methods::list_containers}, .deadline = within(short_patience)},
+      std::string{}, [done = std::move(done)](const rpc::Reply& reply) {
+        cri::ListContainersResponse response;
+        done(response.ParseFromString(reply.body) ? images_in_use(response)
+                                                  : std::set<std::string>{});
+      });
 }
 
 void PrivacyStore::remove_image(const std::string& id, std::function<void()> done) {
@@ -126,8 +127,9 @@ void PrivacyStore::remove_image(const std::string& id, std::function<void()> don
 }
 
 void PrivacyStore::write_mark(const privacy::Mark& mark, Done done) {
-  containerd_.create_mark(mark, within(short_patience),
-                          [done = std::move(done)](const rpc::Status& status) { done(status.ok()); });
+  containerd_.create_mark(
+      mark, within(short_patience),
+      [done = std::move(done)](const rpc::Status& status) { done(status.ok()); });
 }
 
 void PrivacyStore::erase_mark(const std::string& key, Done done) {

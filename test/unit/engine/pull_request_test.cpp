@@ -101,10 +101,9 @@ TEST_CASE("whatever can change the outcome keeps pulls apart") {
 
 TEST_CASE("only on containerd do names merge across spellings and namespaces") {
   const std::string first = spec("nginx") + pod("a", "shop");
-  const std::string second =
-      GENERATE(spec("docker.io/library/nginx:latest") + pod("a", "shop"),
-               spec("nginx", field(18, "nginx")) + pod("a", "shop"),
-               spec("nginx") + pod("a", "bank"), anonymous_pull_request("nginx"));
+  const std::string second = GENERATE(spec("docker.io/library/nginx:latest") + pod("a", "shop"),
+                                      spec("nginx", field(18, "nginx")) + pod("a", "shop"),
+                                      spec("nginx") + pod("a", "bank"), make_pull_request("nginx"));
   CHECK(key(first, true) == key(second, true));
   CHECK(key(first, false) != key(second, false));
 }

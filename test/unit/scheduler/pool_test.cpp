@@ -171,7 +171,7 @@ TEST_CASE("a merged pull outlives its first caller and ends with its last") {
   const CallerId second = pool.submit("a");
   pool.take(pool.scheduler.withdraw(pool.now, first));
   CHECK(pool.stops == 0);
-  pool.take(pool.scheduler.cancel(pool.now, second));
+  pool.take(pool.scheduler.dismiss(pool.now, {second}, PullResult::cancelled));
   CHECK(pool.stops == 1);
   CHECK(pool.started == Names{"a"});
   CHECK(pool.answers == std::map<CallerId, PullResult>{{second, PullResult::cancelled}});
