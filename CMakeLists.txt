@@ -84,7 +84,8 @@ function(pulld_library name)
 endfunction()
 
 foreach(folder proto src/base src/image src/scheduler src/config src/telemetry src/rpc
-        src/runtime_config src/runtime src/engine src/server src/daemon src/setup src/ctl)
+        src/runtime_config src/runtime src/engine src/server src/daemon src/setup src/ctl
+        src/watch)
   add_subdirectory(${folder})
 endforeach()
 

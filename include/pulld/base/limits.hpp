@@ -62,4 +62,40 @@ inline constexpr std::size_t http_connections = 32;
 inline constexpr std::uint32_t http_request_bytes = 8 * kibibyte;
 inline constexpr Duration http_exchange_time = std::chrono::seconds{5};
 
+// The rest are pulld-watch's. docs/pulld-watch.md says what happens past each.
+
+// One pod as JSON, and the values that are read from one document.
+inline constexpr std::size_t api_object_bytes = mebibyte;
+inline constexpr std::size_t json_values = 16'384;
+inline constexpr std::size_t json_nesting = 32;
+// Any answer but a list or a watch, and the headers of any answer.
+inline constexpr std::size_t api_reply_bytes = 256 * kibibyte;
+inline constexpr std::uint32_t api_header_bytes = 64 * kibibyte;
+inline constexpr std::size_t idle_api_connections = 2;
+
+// Pods that have not ended, and all pods. Of one that has ended only the UID is kept.
+inline constexpr std::size_t watched_live_pods = 2'048;
+inline constexpr std::size_t watched_pods = 16'384;
+// What is kept of one pod.
+inline constexpr std::size_t object_name_bytes = 253;
+inline constexpr std::size_t pod_image_name_bytes = 8 * kibibyte;
+inline constexpr std::size_t pod_pull_secrets = 32;
+inline constexpr std::size_t pod_label_value_bytes = kibibyte;
+inline constexpr std::size_t pod_label_bytes = 4 * kibibyte;
+
+inline constexpr std::size_t open_login_queries = 1'024;
+inline constexpr Duration login_query_time = std::chrono::seconds{10};
+inline constexpr std::size_t logins_per_query = 32;
+inline constexpr std::size_t parallel_secret_reads = 4;
+inline constexpr std::size_t cached_secret_bytes = mebibyte;
+inline constexpr Duration cached_secret_time = std::chrono::seconds{10};
+
+// The runs and the cached answers are counted for each credential provider.
+inline constexpr Duration plugin_time = std::chrono::minutes{1};
+inline constexpr std::size_t plugin_output_bytes = 256 * kibibyte;
+inline constexpr std::size_t parallel_plugin_runs = 4;
+inline constexpr std::size_t cached_plugin_answers = 256;
+
+inline constexpr std::size_t event_message_bytes = kibibyte;
+
 }  // namespace pulld::limits
