@@ -32,13 +32,14 @@ bool may_have_made(const Mark& mark, const Image& image) {
 }
 
 bool is_private(const Image& image, std::span<const Mark* const> marks) {
-  const auto is_marked = [marks](const std::string& name) {
-    return std::ranges::any_of(marks,
-                               [&name](const Mark* mark) { return gives_name(*mark, name); });
+  const auto is_unlisted = [&image](const Mark* mark) {
+    return !mark->public_ids.contains(image.id);
   };
-  return std::ranges::all_of(image.names, is_marked) &&
-         std::ranges::any_of(marks,
-                             [&image](const Mark* mark) { return may_have_made(*mark, image); });
+  if (image.names.empty()) return std::ranges::any_of(marks, is_unlisted);
+  return std::ranges::all_of(image.names, [&](const std::string& name) {
+    return std::ranges::any_of(
+        marks, [&](const Mark* mark) { return gives_name(*mark, name) && is_unlisted(mark); });
+  });
 }
 
 }  // namespace pulld::privacy

@@ -19,7 +19,8 @@ bool resembles(const Image& image, std::string_view name);
 // Whether the mark's attempt may have made the image.
 bool may_have_made(const Mark& mark, const Image& image);
 
-// An image is private if some mark's attempt may have made it, and it has no name from elsewhere.
+// An image is private if each of its names may come from the attempt of a mark that does not list
+// it.
 bool is_private(const Image& image, std::span<const Mark* const> marks);
 
 }  // namespace pulld::privacy

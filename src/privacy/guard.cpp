@@ -73,6 +73,9 @@ class Guard::Impl {
 
   void note_removed(const std::string& image_id) {
     marks_.make_private(image_id);
+    for (auto& [id, attempt] : attempts_) {
+      if (attempt.cleared) attempt.gone.insert(image_id);
+    }
     if (!marks_.entries().empty()) wake();
   }
 
@@ -113,6 +116,7 @@ class Guard::Impl {
     Entry* entry = nullptr;
     bool awaits_removal = false;
     std::set<std::string> removed;  // The ids of the images that sweeps removed meanwhile.
+    std::set<std::string> gone;     // Those that others removed, which its listing may still show.
   };
 
   struct Sweep {
@@ -153,7 +157,10 @@ class Guard::Impl {
     Entry& entry = *attempt.entry;
     const auto others = marks_.since(asked_at);
     for (const Image& image : images) {
-      if (!resembles(image, attempt.name) || is_private(image, others)) continue;
+      if (!resembles(image, attempt.name) || attempt.gone.contains(image.id) ||
+          is_private(image, others)) {
+        continue;
+      }
       if (attempt.secrecy == Secrecy::kept_if_absent && has_name(image, attempt.name)) {
         return clear(id, {Clearance::Kind::present, image.id});
       }

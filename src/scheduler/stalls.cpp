@@ -211,6 +211,10 @@ StallPlan plan_for_stalls(const Estimates& estimates, const Table& table) {
     if (pull->callers.empty() && (verdict.phase != Phase::unpacking || !pull->observed())) {
       return {End{pull, PullResult::abandoned}};
     }
+    // Without progress data no timeout would end it, and it may be stuck.
+    if (pull->is_prefetch() && !pull->observed() && verdict.slow) {
+      return {End{pull, PullResult::abandoned}};
+    }
     // An unpack shows its progress only when its disk use has been measured.
     // A pull behind another's layer is owed its own try first, as its registry may be another.
     const bool is_owed_try = verdict.waited_for_layer && !verdict.stalled_itself;

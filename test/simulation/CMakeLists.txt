@@ -13,3 +13,5 @@ add_executable(simulate main.cpp)
 target_link_libraries(simulate PRIVATE pulld_simulation pulld_warnings)
 
 pulld_test(simulation LABEL simulation TIMEOUT 1800 LINK pulld_simulation)
+
+add_subdirectory(privacy)

@@ -38,6 +38,18 @@ TEST_CASE("late and failed inspections do no harm") {
   check_each(inspection_cases());
 }
 
+TEST_CASE("stuck pulls are passed on CRI-O too") {
+  check_each(crio_cases());
+}
+
+TEST_CASE("no pull fills the disk in vain") {
+  check_each(disk_cases());
+}
+
+TEST_CASE("whole pods start sooner, and a prefetch is never in the way") {
+  check_each(pod_cases());
+}
+
 TEST_CASE("a case is played once for each combination of its values") {
   const Case sums{"sums", [](Play& play) {
                     const int tens = play.each("tens", {10, 20});

@@ -66,6 +66,10 @@ TEST_CASE("they hold on CRI-O too") {
   check_family("trouble-crio");
 }
 
+TEST_CASE("they hold with prefetches, whose attempts never answer the kubelet") {
+  check_family("trouble-ahead");
+}
+
 TEST_CASE("promise 8: on unruly registries every image comes, at a bounded cost") {
   check_family(
       "unruly",

@@ -21,6 +21,7 @@ std::vector<Case> stall_cases();
 std::vector<Case> inspection_cases();
 std::vector<Case> crio_cases();
 std::vector<Case> disk_cases();
+std::vector<Case> pod_cases();
 std::vector<Case> all_cases();
 
 // Throws std::invalid_argument.

@@ -140,6 +140,9 @@ void Referee::check_reply(const Answer& answer) const {
           "an answer is not the runtime's");
   const Call& asked = call(answer.caller);
   const Call& sent = call(reply.caller);
+  // Nobody hears a prefetch's answer.
+  if (asked.prefetch) return;
+  require(!sent.prefetch, "a prefetch's attempt answered the kubelet");
   require(sent.image == asked.image &&
               credentials_of(scenario_, sent) == credentials_of(scenario_, asked),
           "a caller got another's pull");
@@ -176,7 +179,8 @@ void Referee::check_answer(double now, const Answer& answer) {
     if (answer.result == PullResult::success || answer.result == PullResult::error) {
       check_reply(answer);
     }
-    require(answer.result == PullResult::success || may_fail(asked), "a healthy pull failed");
+    require(answer.result == PullResult::success || asked.prefetch || may_fail(asked),
+            "a healthy pull failed");
   }
   withdrawn(answer.caller);
 }
@@ -190,7 +194,8 @@ void Referee::check_event(const Event& event) {
   if (finished != nullptr && finished->result == PullResult::queue_full) return;
   if (std::holds_alternative<event::Queued>(event.what)) pulls_[event.pull];
   const Record& record = record_of(event.pull);
-  require(!std::holds_alternative<event::Paused>(event.what) || !record.only_unpacking,
+  require(!std::holds_alternative<event::Paused>(event.what) || !record.only_unpacking ||
+              event.prefetch,
           "a pull was paused with only unpacking left");
 }
 

@@ -70,12 +70,13 @@ Verdict judge_fairness(const Scenario& scenario, const Hooks& hooks) {
 
 }  // namespace
 
-const std::array<Family, 6>& families() {
-  static const std::array<Family, 6> all{{
+const std::array<Family, 7>& families() {
+  static const std::array<Family, 7> all{{
       {"workload", random_workload, judge_speed},
       {"workload-2.1", random_workload_on_containerd_2, judge_speed},
       {"trouble", random_trouble, judge_by_referee},
       {"trouble-crio", random_trouble_on_crio, judge_by_referee, 5},
+      {"trouble-ahead", random_trouble_with_prefetches, judge_by_referee, 5},
       {"unruly", random_unruly, judge_parity},
       {"flood", random_flood, judge_fairness, 10},
   }};

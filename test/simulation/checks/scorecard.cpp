@@ -60,6 +60,7 @@ std::vector<Ablation> ablations() {
            {"infer_permits", &Rules::infer_permits},
            {"measure_by_stop", &Rules::measure_by_stop},
            {"trial", &Rules::trial},
+           {"rank_by_pod", &Rules::rank_by_pod},
        }) {
     all.push_back({.name = name});
     all.back().hooks.tuning.rules.*rule = false;

@@ -115,7 +115,15 @@ void Engine::submit(std::size_t call) {
                   .by_digest = image.by_digest,
                   .keeps_trying = pod.pre_pull,
                   .for_pod = !pod.pre_pull,
-                  .bytes = pod.request_bytes};
+                  .bytes = pod.request_bytes,
+                  .has_login = scenario_.fetches_ahead && !pod.credentials.empty(),
+                  .pod_uid = std::to_string(asked.pod),
+                  .pod_priority = pod.spec_priority,
+                  .prefetch = asked.prefetch};
+  if (const auto prefetch = kubelet_.prefetch_for(asked)) {
+    request.takes_over = CallerId{*prefetch};
+    request.prefetched = kubelet_.calls()[*prefetch].succeeded();
+  }
   if (hooks_.request) hooks_.request(request);
   referee_.submitted(caller);
   apply(scheduler_.submit(now(), caller, request));

@@ -13,6 +13,7 @@ namespace pulld::simulation {
 
 // The kubelet's puller: first come, first served, and no merging. It asks for a pod's images one
 // after another, goes on to the next after an error, and comes back after its back-off.
+// Where the scenario fetches ahead, it also makes the prefetches that pulld's engine would.
 class Kubelet {
  public:
   static constexpr double first_back_off = 10;
@@ -28,6 +29,8 @@ class Kubelet {
   void answer(std::size_t call, scheduler::PullResult result,
               std::optional<scheduler::Outcome> outcome);
 
+  // The prefetch that this call of the kubelet's follows, if there was one.
+  [[nodiscard]] std::optional<std::size_t> prefetch_for(const Call& call) const;
   [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
   [[nodiscard]] const std::vector<std::optional<double>>& waits() const { return waits_; }
 
@@ -36,6 +39,7 @@ class Kubelet {
     bool has_image = false;
     int failures = 0;
     double not_before = 0;
+    std::optional<std::size_t> prefetch;
   };
   struct Worker {
     std::vector<Container> containers;
@@ -44,6 +48,8 @@ class Kubelet {
     bool gone = false;
   };
 
+  void fetch_ahead(std::size_t pod);
+  void drop_prefetch(const Container& container);
   void sync(std::size_t pod);
   void remove(std::size_t pod);
   void fill_slots();

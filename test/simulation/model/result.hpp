@@ -9,7 +9,7 @@
 
 namespace pulld::simulation {
 
-// One PullImage of the kubelet's.
+// One PullImage of the kubelet's, or a prefetch.
 struct Call {
   std::size_t pod = 0;
   std::size_t container = 0;
@@ -18,6 +18,7 @@ struct Call {
   double ended = 0;                             // It was answered, or its pod left.
   std::optional<scheduler::PullResult> result;  // Empty if its pod left.
   std::optional<scheduler::Outcome> outcome;    // The runtime's reply, if that was the answer.
+  bool prefetch = false;
 
   [[nodiscard]] bool succeeded() const { return result == scheduler::PullResult::success; }
   [[nodiscard]] bool failed() const { return result && !succeeded(); }

@@ -101,6 +101,10 @@ struct Pod {
   std::size_t request_bytes = 1000;
   bool pre_pull = false;
   bool bypasses_pulld = false;  // It stands for `ctr pull`.
+  std::optional<std::int32_t> spec_priority;
+  double asks_after = 0;      // The kubelet's first call waits for a volume.
+  double init_time = 0;       // Its first container runs this long before the next is due.
+  bool plugin_login = false;  // A plugin gives pulld-watch another token than the kubelet.
 };
 
 enum class Runtime { containerd_1, containerd_2, without_progress, crio };
@@ -142,7 +146,8 @@ struct Reload {
 struct Scenario {
   scheduler::Policy policy;
   Runtime runtime = Runtime::containerd_1;
-  int permits = 3;  // Shared by all pulls on containerd_2.
+  bool fetches_ahead = false;  // pulld-watch runs.
+  int permits = 3;             // Shared by all pulls on containerd_2.
   double link_rate = 40e6;
   double unpack_rate = 300e6;  // Of one layer, which takes two cores.
   int cores = 16;

@@ -117,7 +117,8 @@ std::string host_of(const Image& image) {
 
 std::string credentials_of(const Scenario& scenario, const Call& call) {
   const Remote& remote = scenario.registries[scenario.images[call.image].registry];
-  return scenario.pods[call.pod].credentials +
+  const Pod& pod = scenario.pods[call.pod];
+  return pod.credentials + (call.prefetch && pod.plugin_login ? "+second-secret" : "") +
          (call.asked >= remote.credentials_expire_at ? "+renewed-secret" : "");
 }
 

@@ -162,6 +162,22 @@ Scenario random_trouble(std::uint64_t seed) {
   return scenario;
 }
 
+Scenario random_trouble_with_prefetches(std::uint64_t seed) {
+  constexpr std::uint64_t stream = 17;
+  Dice dice{seed, stream};
+  Scenario scenario = dice.chance(0.2) ? random_trouble_on_crio(seed) : random_trouble(seed);
+  scenario.fetches_ahead = true;
+  for (Pod& pod : scenario.pods) {
+    while (!pod.pre_pull && dice.chance(0.4))
+      pod.images.push_back(dice.index(scenario.images.size()));
+    pod.asks_after = dice.log_uniform(0.05, 10);
+    pod.init_time = dice.chance(0.3) ? dice.uniform(0, 10) : 0;
+    pod.plugin_login = dice.chance(0.3);
+    pod.spec_priority = dice.one_of({0, 0, 100, 1000});
+  }
+  return scenario;
+}
+
 Scenario random_trouble_on_crio(std::uint64_t seed) {
   Scenario scenario = random_trouble(seed);
   scenario.runtime = Runtime::crio;

@@ -19,6 +19,9 @@ Scenario random_trouble(std::uint64_t seed);
 // The same scenario on CRI-O.
 Scenario random_trouble_on_crio(std::uint64_t seed);
 
+// The same on any runtime, with pods of several images, which are fetched ahead.
+Scenario random_trouble_with_prefetches(std::uint64_t seed);
+
 // Unruly registries, for the comparison with the runtime alone.
 Scenario random_unruly(std::uint64_t seed);
 

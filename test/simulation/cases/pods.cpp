@@ -1,0 +1,147 @@
+// Whole pods: fetching ahead, their order, and spec.priority.
+
+#include <algorithm>
+
+#include "simulation/cases/cases.hpp"
+
+namespace pulld::simulation {
+namespace {
+
+using namespace scheduler;
+
+Scenario watched(Play& play) {
+  return {.policy = play.each_mode({"1", "auto", "unlimited"}),
+          .runtime = play.each_containerd(),
+          .fetches_ahead = true};
+}
+
+Pod& add_pod(Scenario& scenario, double at, std::initializer_list<double> megabytes) {
+  Pod pod{.at = at, .asks_after = 0.5};
+  for (const double size : megabytes) {
+    pod.images.push_back(scenario.images.size());
+    scenario.add_image(size);
+  }
+  return scenario.pods.emplace_back(pod);
+}
+
+double wait_without_prefetches(Play& play, Scenario scenario, std::size_t pod) {
+  scenario.fetches_ahead = false;
+  return play.run(scenario).wait(pod);
+}
+
+void an_image_comes_while_the_init_container_runs(Play& play) {
+  Scenario scenario = watched(play);
+  add_pod(scenario, 0, {10, 300}).init_time = 8;
+  const Result result = play.run(scenario);
+  play.at_most("wait", result.wait(0), 0.6 * wait_without_prefetches(play, scenario, 0));
+  play.at_most("MB", result.megabytes(), 315);
+}
+
+// Not a byte is lost even where a stop would lose them all.
+void the_kubelets_call_takes_over_a_download_with_any_login(Play& play) {
+  Scenario scenario{.policy = play.each_mode({"1", "auto"}),
+                    .runtime = play.each("runtime", {Runtime::containerd_1, Runtime::containerd_2,
+                                                     Runtime::crio, Runtime::without_progress}),
+                    .fetches_ahead = true};
+  scenario.registries[0].range = Range::ignored;
+  Pod& pod = add_pod(scenario, 0, {400});
+  pod.plugin_login = play.each("another token", {false, true});
+  pod.asks_after = 6;
+  const Result result = play.run(scenario);
+  play.at_most("wait", result.wait(0), 12);
+  play.at_most("MB", result.megabytes(), 401);
+}
+
+void what_is_needed_now_goes_first(Play& play) {
+  Scenario scenario = watched(play);
+  const bool same_namespace = play.each("same namespace", {true, false});
+  const double later = play.each("MB needed later", {150.0, 900.0});
+  add_pod(scenario, 0, {later}).asks_after = 60;
+  add_pod(scenario, 1, {300}).pod_namespace = same_namespace ? "default" : "other";
+  play.at_most("the wait of the pod that asks", play.run(scenario).wait(1),
+               wait_without_prefetches(play, scenario, 1) + 0.7);
+}
+
+void prefetches_leave_tokens_for_the_kubelet(Play& play) {
+  Scenario scenario = watched(play);
+  scenario.policy.rate = {.qps = 0.1, .burst = 6};
+  add_pod(scenario, 0, {1, 1, 1, 1, 1, 1, 1, 1, 1, 1}).asks_after = 200;
+  add_pod(scenario, 3, {1});
+  play.at_most("the second pod's wait", play.run(scenario).wait(1), 1.5);
+}
+
+void the_pod_that_lacks_least_goes_first(Play& play) {
+  Scenario scenario{.policy = adaptive_policy(), .fetches_ahead = true};
+  const bool link_is_busy = play.each("link is busy", {false, true});
+  add_pod(scenario, 3, {80, 80, 80, 80, 80});
+  add_pod(scenario, 3, {160});
+  if (link_is_busy) add_pod(scenario, 0, {150});
+  play.at_most("the wait of the pod with one image", play.run(scenario).wait(1),
+               link_is_busy ? 6.5 : 5.5);
+}
+
+void a_failed_prefetch_changes_nothing_for_the_kubelet(Play& play) {
+  Scenario scenario = watched(play);
+  const int status = play.each("status", {503, 429, 401, 404});
+  Pod& pod = add_pod(scenario, 0, {10});
+  pod.asks_after = 30;
+  // The kubelet's own call needs its retries.
+  scenario.images[0].rejection =
+      Rejection{.status = status, .period = {0, status > 404 ? 32.0 : 29.0}};
+  const Result result = play.run(scenario);
+  const auto starts = result.times<event::Started>();
+  play.at_most(
+      "attempts before the kubelet asks",
+      static_cast<double>(std::ranges::count_if(starts, [](double at) { return at < 30; })), 1);
+  play.at_most("wait", result.wait(0), 36);
+}
+
+void a_prefetch_leaves_the_disk_reserve(Play& play) {
+  Scenario scenario = watched(play);
+  scenario.disk = {.total = 10e9, .used = 8e9};
+  Pod& pod = add_pod(scenario, 0, {700});
+  pod.asks_after = 60;
+  pod.leaves_at = 59;
+  play.at_most("MB", play.run(scenario).megabytes(), 100);
+}
+
+void a_higher_spec_priority_goes_first(Play& play) {
+  Scenario scenario = watched(play);
+  const bool same_namespace = play.each("same namespace", {true, false});
+  for (int i = 0; i < 8; ++i) add_pod(scenario, 0.05 * i, {60}).spec_priority = 0;
+  Pod& urgent = add_pod(scenario, 0.5, {160});
+  urgent.spec_priority = play.each("priority", {1, 1'000'000});
+  urgent.pod_namespace = same_namespace ? "default" : "other";
+  // Equal shares would take 16 s. Without a limit, the others give way only after their 2 s turn.
+  play.at_most("its wait", play.run(scenario).wait(8), scenario.policy.max_parallel ? 7.5 : 9);
+}
+
+void no_spec_priority_starves_a_pod_or_passes_a_critical_one(Play& play) {
+  Scenario scenario = watched(play);
+  const bool is_critical = play.each("critical", {false, true});
+  for (int i = 0; i < 100; ++i) add_pod(scenario, 0, {200}).spec_priority = 1'000'000;
+  Pod& other = add_pod(scenario, 5, {200});
+  other.spec_priority = 0;
+  other.pod_namespace = "other";
+  other.priority = is_critical ? Priority::critical : Priority::normal;
+  scenario.ends_with_pod = 100;
+  play.at_most("its wait", play.run(scenario).wait(100), is_critical ? 12 : 5 * 13 + 15);
+}
+
+}  // namespace
+
+std::vector<Case> pod_cases() {
+  return {
+      {"slow-init", an_image_comes_while_the_init_container_runs},
+      {"take-over", the_kubelets_call_takes_over_a_download_with_any_login},
+      {"needed-now", what_is_needed_now_goes_first},
+      {"prefetch-tokens", prefetches_leave_tokens_for_the_kubelet},
+      {"whole-pods", the_pod_that_lacks_least_goes_first},
+      {"failed-prefetch", a_failed_prefetch_changes_nothing_for_the_kubelet},
+      {"prefetch-reserve", a_prefetch_leaves_the_disk_reserve},
+      {"spec-priority", a_higher_spec_priority_goes_first},
+      {"spec-priority-flood", no_spec_priority_starves_a_pod_or_passes_a_critical_one},
+  };
+}
+
+}  // namespace pulld::simulation

@@ -1,0 +1,1 @@
+pulld_test(privacy_simulation LABEL simulation OPTIMISED LINK pulld_privacy)
