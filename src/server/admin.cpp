@@ -46,6 +46,10 @@ rpc::Reply success(const Message& response) {
   return {.body = response.SerializeAsString()};
 }
 
+rpc::Reply unreadable() {
+  return rpc::failure(Code::invalid_argument, "the request does not parse");
+}
+
 void fill(api::Pod& out, std::string_view pod_namespace, std::string_view name) {
   out.set_pod_namespace(shown(pod_namespace));
   out.set_name(shown(name));
@@ -172,7 +176,11 @@ rpc::Reply report_warmth(const Engine& engine, const std::vector<privacy::Image>
   return success(response);
 }
 
-OnHangUp warm(Engine& engine, rpc::Respond respond) {
+OnHangUp warm(Engine& engine, const std::string& bytes, rpc::Respond respond) {
+  if (!api::WarmRequest{}.ParseFromString(bytes)) {
+    respond(unreadable());
+    return {};
+  }
   engine.check_images([&engine, respond = std::move(respond)](const auto& images) {
     respond(images
                 ? report_warmth(engine, *images)
@@ -293,9 +301,7 @@ template <class Request, class Answer>
 UnaryHandler immediate(Answer answer) {
   return [answer](const std::string& bytes, const rpc::Respond& respond) {
     Request request;
-    respond(request.ParseFromString(bytes)
-                ? answer(request)
-                : rpc::failure(Code::invalid_argument, "the request does not parse"));
+    respond(request.ParseFromString(bytes) ? answer(request) : unreadable());
     return OnHangUp{};
   };
 }
@@ -327,8 +333,8 @@ Methods admin_methods(Engine& engine, runtime::Runtime& runtime,
       immediate<api::CancelRequest>([&](const auto& request) { return cancel(engine, request); });
   methods[service + "Pause"] =
       immediate<api::PauseRequest>([&](const auto& request) { return pause(engine, request); });
-  methods[service + "Warm"] = [&](const std::string& /*request*/, rpc::Respond respond) {
-    return warm(engine, std::move(respond));
+  methods[service + "Warm"] = [&](const std::string& bytes, rpc::Respond respond) {
+    return warm(engine, bytes, std::move(respond));
   };
   methods[service + "Pull"] = [&](const std::string& bytes, rpc::Respond respond) {
     return pull(engine, bytes, std::move(respond));

@@ -6,6 +6,7 @@
 
 #include "support/catch.hpp"
 #include "support/fake_runtime.hpp"
+#include "support/fake_watch.hpp"
 #include "support/node/isolate.hpp"
 #include "support/pulld.hpp"
 
@@ -170,6 +171,34 @@ TEST_CASE("an error that may pass is retried, unless the login was for one attem
 
   rig.registry.set_fault("private", Fault::none);
   rig.crio.leave_login("private", image.login);
+  rig.check_pulled(rig.pull("private"));
+}
+
+TEST_CASE("promise 9: a fetch ahead uses no pod's login, and passes no signature policy by") {
+  if (!have_node("CRI-O")) return left_out();
+  const PrivateEtc etc;
+  std::filesystem::create_directories("/etc/crio/policies");
+  write_file("/etc/crio/policies/strict.json", R"({"default": [{"type": "reject"}]})");
+  Rig rig{unlimited};
+  ImageSpec image = sized_image("private", megabyte);
+  image.login = "me:secret";
+  rig.registry.add(image);
+  rig.registry.add(sized_image("unsigned", megabyte));
+  rig.registry.add(sized_image("public", megabyte));
+  rig.crio.leave_login("private", image.login);
+
+  FakeWatch watch{rig.pulld.socket(), {{"me", "secret", true}}};
+  REQUIRE(rig.pulld.client().answers());
+  watch.tell({"checked", {rig.registry.reference("unsigned")}, "strict"});
+  watch.tell({"pod", {rig.registry.reference("private"), rig.registry.reference("public")}});
+  const auto finished = [&](const std::string& result) {
+    return rig.pulld.metric("pulld_fetches_ahead_finished_total", "result=\"" + result + "\"");
+  };
+  REQUIRE(eventually([&] { return finished("success") + finished("error") == 2; }));
+  CHECK(finished("success") == 1);
+  CHECK(rig.registry.traffic("unsigned").requests == 0);
+  CHECK(rig.registry.traffic("private").refusals > 0);
+  // The login is still there for the kubelet's call.
   rig.check_pulled(rig.pull("private"));
 }
 

@@ -25,7 +25,8 @@ Scenario random_workload_on_containerd_2(std::uint64_t seed) {
 Verdict judge_by_referee(const Scenario& scenario, const Hooks& hooks) {
   const Result ours = simulate(scenario, hooks);
   const auto starts = static_cast<double>(ours.times<scheduler::event::Started>().size());
-  return {.figures = {{"attempts / call", starts / static_cast<double>(ours.calls.size())}}};
+  return {.figures = {
+              {"attempts / call", starts / std::max(1.0, static_cast<double>(ours.calls.size()))}}};
 }
 
 Verdict beside_the_runtime_alone(const Scenario& scenario, const Result& ours) {

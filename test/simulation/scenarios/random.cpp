@@ -168,8 +168,11 @@ Scenario random_trouble_with_prefetches(std::uint64_t seed) {
   Scenario scenario = dice.chance(0.2) ? random_trouble_on_crio(seed) : random_trouble(seed);
   scenario.fetches_ahead = true;
   for (Pod& pod : scenario.pods) {
-    while (!pod.pre_pull && dice.chance(0.4))
-      pod.images.push_back(dice.index(scenario.images.size()));
+    while (!pod.pre_pull && dice.chance(0.4)) {
+      // Nothing but its pod's leaving ends a stuck pull where there is no progress data.
+      const std::size_t image = dice.index(scenario.images.size());
+      if (!scenario.images[image].stuck() || pod.leaves_at) pod.images.push_back(image);
+    }
     pod.asks_after = dice.log_uniform(0.05, 10);
     pod.init_time = dice.chance(0.3) ? dice.uniform(0, 10) : 0;
     pod.plugin_login = dice.chance(0.3);

@@ -30,8 +30,9 @@ std::string listed(int name_field, const std::string& name) {
 const std::string nginx = listed(2, "docker.io/library/nginx:1");
 const std::string redis = listed(2, "docker.io/library/redis:1");
 
-std::string after(const config::Settings& settings, std::string_view method, std::string reply) {
-  pin_images(settings, method, reply);
+std::string after(const config::Settings& settings, std::string_view method, std::string reply,
+                  const std::set<std::string>& asked_by_digest = {}) {
+  pin_images(settings, asked_by_digest, method, reply);
   return reply;
 }
 
@@ -47,15 +48,29 @@ TEST_CASE("a pinned image is marked in each reply that lists it, and keeps its o
   CHECK(wire::get(reply, 2) == "info");
 }
 
+const std::string digest_name = "docker.io/library/nginx@sha256:" + std::string(64, 'a');
+const std::string by_digest = listed(3, digest_name);
+
+std::vector<std::uint64_t> pins_in(const std::string& reply) {
+  std::vector<std::uint64_t> pins;
+  for (const std::string& image : wire::all(reply, 1))
+    pins.push_back(wire::get_integer(image, pinned_field));
+  return pins;
+}
+
 TEST_CASE("a tag or a digest pins its image and no other") {
-  const std::string by_digest = listed(3, "docker.io/library/nginx@sha256:" + std::string(64, 'a'));
-  const auto images = wire::all(after(pinning("nginx"), methods::list_images,
-                                      field(1, nginx) + field(1, redis) + field(1, by_digest)),
-                                1);
-  REQUIRE(images.size() == 3);
-  CHECK(wire::get_integer(images[0], pinned_field) == 1);
-  CHECK(wire::get_integer(images[1], pinned_field) == 0);
-  CHECK(wire::get_integer(images[2], pinned_field) == 1);
+  const std::string image = GENERATE(nginx, by_digest);
+  CHECK(pins_in(after(pinning("nginx"), methods::list_images, field(1, image) + field(1, redis))) ==
+        std::vector<std::uint64_t>{1, 0});
+}
+
+TEST_CASE("a pin follows its tag, and leaves an image that someone has named by digest") {
+  using Pins = std::vector<std::uint64_t>;
+  const std::string both = field(1, nginx) + field(1, by_digest);
+  CHECK(pins_in(after(pinning("nginx"), methods::list_images, both)) == Pins{1, 0});
+  CHECK(pins_in(after(pinning("nginx"), methods::image_status, field(1, by_digest))) == Pins{0});
+  CHECK(pins_in(after(pinning("nginx"), methods::list_images, both, {digest_name})) == Pins{1, 1});
+  CHECK(pins_in(after(pinning(digest_name), methods::list_images, both)) == Pins{0, 1});
 }
 
 TEST_CASE("a reply with nothing to mark keeps its very bytes") {
