@@ -1,6 +1,7 @@
 #cloud-config
 # pulld on a Debian 12 node whose image has the kubelet. NOT RUN ON A CLOUD.
 # Fill in the two REPLACE_ values from where you host the .deb. Put `kubeadm join` after the script.
+# If that gives the kubelet a node name or credential providers, follow it with `pullctl setup`.
 write_files:
   # This node class's pull settings.
   - path: /etc/pulld/config.d/50-node-class.yaml

@@ -16,6 +16,7 @@
 #include "services.hpp"
 #include "tuning.hpp"
 #include "unit_file.hpp"
+#include "watch_checks.hpp"
 
 namespace pulld::setup {
 namespace {
@@ -44,6 +45,7 @@ class Doctor {
       check_kubelet(layout);
       check_repeated_command(journal.stock(), layout);
       check_restart(layout.unit);
+      if (journal.choices.watch_pods) check_watch(layout);
       attempt("runtime-config", [&] { check_runtime(layout); });
     });
   }
@@ -192,6 +194,15 @@ class Doctor {
     if (!services_.is_outdated(unit)) return;
     problem("restart-needed", unit + " has not restarted since setup changed its files",
             "systemctl restart " + unit);
+  }
+
+  void check_watch(const Layout& layout) {
+    const std::string& socket = settings_.listen_socket;
+    // pulld-watch is of no use to a kubelet that bypasses pulld.
+    if (socket_of(read_kubelet(node_, layout).image_endpoint.value) != socket_of(socket)) return;
+    if (check_watch_files(node_, layout, socket, report_) && node_.is_live()) {
+      check_running_watch(services_, environment_, socket, report_);
+    }
   }
 
   void check_runtime(const Layout& layout) {

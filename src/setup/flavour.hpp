@@ -26,6 +26,8 @@ struct Layout {
   std::vector<std::string> arguments;  // The kubelet's flags.
   // What the distribution configures when it first starts the kubelet, by config key.
   std::map<std::string, std::string> defaults;
+  // The flags that it gives the kubelet where setup cannot see them, or not in an image.
+  std::map<std::string, std::string> implied_flags;
 
   bool takes_drop_ins = true;
   std::string drop_in_dir = "/etc/kubernetes/pulld.conf.d";  // For a kubelet that has none.

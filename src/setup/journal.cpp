@@ -22,7 +22,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Reader, {{Reader::pulld, "pulld"},
                                       {Reader::runtime, "runtime"},
                                       {Reader::kubelet, "kubelet"},
                                       {Reader::systemd, "systemd"},
-                                      {Reader::crictl, "crictl"}})
+                                      {Reader::crictl, "crictl"},
+                                      {Reader::watch, "watch"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Mode, {{Mode::keep, "keep"},
                                     {Mode::automatic, "auto"},
                                     {Mode::serial, "serial"},
@@ -206,7 +207,8 @@ void Journal::load(const std::string& text) {
              .metrics_address = decode_content(stored.at("metricsAddress")),
              .lift_download_limit = stored.at("liftDownloadLimit"),
              .tune_runtime = stored.value("tuneRuntime", false),
-             .fetch_in_parts = stored.value("fetchInParts", false)};
+             .fetch_in_parts = stored.value("fetchInParts", false),
+             .watch_pods = stored.value("watchPods", true)};
   for (const json& folder : stored.at("createdFolders")) created_folders_.insert(decode(folder));
   for (const json& file : stored.at("files")) {
     Entry& entry = entries_[node_.resolve(decode(file.at("path")))];
@@ -227,6 +229,7 @@ void Journal::save() {
               {"liftDownloadLimit", choices.lift_download_limit},
               {"tuneRuntime", choices.tune_runtime},
               {"fetchInParts", choices.fetch_in_parts},
+              {"watchPods", choices.watch_pods},
               {"createdFolders", json::array()},
               {"files", json::array()}};
   for (const auto& folder : created_folders_) stored["createdFolders"].push_back(encode(folder));

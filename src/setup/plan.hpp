@@ -13,7 +13,7 @@ namespace pulld::setup {
 
 // Who reads a file. Setup writes in this order and undo in the reverse, so that the kubelet can
 // start at whatever point either is interrupted.
-enum class Reader { pulld, mirrors, runtime, kubelet, systemd, crictl };
+enum class Reader { pulld, mirrors, runtime, kubelet, systemd, crictl, watch };
 
 // What the operator asked for. A later run keeps whatever it is not told anew.
 struct Choices {
@@ -23,6 +23,7 @@ struct Choices {
   bool lift_download_limit = false;
   bool tune_runtime = false;
   bool fetch_in_parts = false;
+  bool watch_pods = true;
 };
 
 struct PlannedFile {
@@ -48,6 +49,8 @@ void plan_mirrors(Plan& plan, const Runtime& runtime, const config::Settings& se
 void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices);
 void plan_hand_over(Plan& plan, const Layout& layout, const std::string& socket);
 void plan_crictl(Plan& plan, const Layout& layout, const std::string& socket);
+// Returns whether the node gets pulld-watch, which a standalone kubelet does not.
+bool plan_watch(Plan& plan, const Layout& layout, const std::string& socket);
 
 // The settings that pulld's unit gives it. Throws std::runtime_error with every problem.
 config::Settings read_pulld_config(const Tree& node);

@@ -6,6 +6,7 @@
 
 #include "edits.hpp"
 #include "pulld/base/text.hpp"
+#include "watch_files.hpp"
 
 namespace pulld::setup {
 namespace {
@@ -15,6 +16,12 @@ using nlohmann::json;
 const char* action_of(const Change& change) {
   if (!change.after) return "removed";
   return change.before ? "changed" : "created";
+}
+
+std::string diff_of(const Change& change) {
+  if (change.reader != Reader::watch) return diff(change.path, change.before, change.after);
+  return diff(change.path, without_variable_values(change.before),
+              without_variable_values(change.after));
 }
 
 const char* name_of(Finding::Severity severity) {
@@ -28,9 +35,8 @@ void print_json(const json& value, std::ostream& out) {
 json to_json(const SetupReport& report) {
   json changes = json::array();
   for (const Change& change : report.changes) {
-    changes.push_back({{"path", change.path},
-                       {"action", action_of(change)},
-                       {"diff", diff(change.path, change.before, change.after)}});
+    changes.push_back(
+        {{"path", change.path}, {"action", action_of(change)}, {"diff", diff_of(change)}});
   }
   return {{"flavour", report.flavour},
           {"dryRun", report.dry_run},
@@ -52,6 +58,7 @@ json to_json(const DoctorReport& report) {
   return {{"flavour", report.flavour},
           {"healthy", report.healthy()},
           {"findings", std::move(findings)},
+          {"notes", report.notes},
           {"notChecked", report.not_checked}};
 }
 
@@ -67,7 +74,7 @@ void print(const SetupReport& report, bool json, const Environment& environment)
   if (!report.flavour.empty()) out << "Node flavour: " << report.flavour << '\n';
   for (const Change& change : report.changes) {
     if (report.dry_run) {
-      out << diff(change.path, change.before, change.after);
+      out << diff_of(change);
     } else {
       out << action_of(change) << ' ' << printable(change.path) << '\n';
     }
@@ -89,6 +96,7 @@ void print(const DoctorReport& report, bool json, const Environment& environment
     out << name_of(finding.severity) << ": " << printable(finding.what) << '\n'
         << "    fix: " << printable(finding.fix) << '\n';
   }
+  for (const std::string& note : report.notes) out << "note: " << note << '\n';
   for (const std::string& what : report.not_checked) out << "not checked: " << what << '\n';
   if (report.findings.empty()) out << "Nothing is wrong.\n";
 }

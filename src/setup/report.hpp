@@ -30,6 +30,7 @@ struct Finding {
 struct DoctorReport {
   std::string flavour;
   std::vector<Finding> findings;
+  std::vector<std::string> notes;  // What is worth knowing, and has no fix.
   std::vector<std::string> not_checked;
 
   bool healthy() const;

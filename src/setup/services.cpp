@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <filesystem>
@@ -99,6 +100,18 @@ std::string Services::invocation(const std::string& unit) const {
     if (line.starts_with("InvocationID=")) id = line;
   }
   return id;
+}
+
+bool Services::stopped_cleanly(const std::string& unit) const {
+  if (!available_) return false;
+  const std::vector<std::string> lines = split_lines(
+      environment_
+          .run({"systemctl", "show", "--property=ActiveState,ExecMainCode,ExecMainStatus", unit})
+          .output);
+  // The code 1 is CLD_EXITED.
+  return std::ranges::all_of(
+      std::array{"ActiveState=inactive\n", "ExecMainCode=1\n", "ExecMainStatus=0\n"},
+      [&lines](const char* line) { return std::ranges::count(lines, line) > 0; });
 }
 
 void Services::mark_outdated(const std::string& unit) const {

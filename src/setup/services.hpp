@@ -22,6 +22,8 @@ class Services {
   // Throws std::runtime_error with systemctl's own words.
   void systemctl(std::vector<std::string> arguments) const;
   bool is_active(const std::string& unit) const { return !invocation(unit).empty(); }
+  // Whether it has run, has exited with 0, and is not starting again.
+  bool stopped_cleanly(const std::string& unit) const;
 
   // A unit is outdated from a change of its files until it next starts, whoever starts it. This
   // outlives the journal: removing the package must know of a kubelet that still runs on pulld.

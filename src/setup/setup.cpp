@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <iterator>
 #include <stdexcept>
 #include <system_error>
 
@@ -17,6 +18,8 @@
 #include "runtime.hpp"
 #include "services.hpp"
 #include "unit_file.hpp"
+#include "watch_files.hpp"
+#include "watch_service.hpp"
 
 namespace pulld::setup {
 namespace {
@@ -31,6 +34,15 @@ Descriptor lock_node(const Tree& node, bool dry_run) {
     throw std::runtime_error("another `pullctl setup` is running");
   }
   return lock;
+}
+
+// Moves the changes of one reader out of `changes`.
+std::vector<Change> take(std::vector<Change>& changes, Reader reader) {
+  const auto is_theirs = [reader](const Change& change) { return change.reader == reader; };
+  std::vector<Change> taken;
+  std::ranges::copy_if(changes, std::back_inserter(taken), is_theirs);
+  std::erase_if(changes, is_theirs);
+  return taken;
 }
 
 class Setup {
@@ -57,6 +69,7 @@ class Setup {
     choices.lift_download_limit = choices.lift_download_limit || options_.lift_download_limit;
     choices.tune_runtime = options_.tune_runtime.value_or(choices.tune_runtime);
     choices.fetch_in_parts = options_.fetch_in_parts.value_or(choices.fetch_in_parts);
+    choices.watch_pods = options_.watch_pods.value_or(choices.watch_pods);
 
     Plan plan{.node = journal_.stock()};
     const Layout layout = find_layout(plan.node, choices.flavour);
@@ -70,6 +83,7 @@ class Setup {
     plan_tuning(plan, runtime, choices);
     plan_hand_over(plan, layout, settings.listen_socket);
     plan_crictl(plan, layout, settings.listen_socket);
+    const bool watches = choices.watch_pods && plan_watch(plan, layout, settings.listen_socket);
     report_.notes = std::move(plan.notes);
     if (!node_.is_live() && !has_unit(node_, "pulld.socket")) {
       report_.notes.emplace_back(
@@ -81,20 +95,30 @@ class Setup {
       report_.changes = std::move(changes);
       return;
     }
-    const auto others = std::ranges::find_if(
-        changes, [](const Change& change) { return change.reader != Reader::pulld; });
-    start_pulld({changes.begin(), others}, settings);
-    apply({others, changes.end()});
+    const std::vector<Change> for_watch = take(changes, Reader::watch);
+    start_pulld(take(changes, Reader::pulld), settings);
+    apply(changes);
+    // pulld-watch comes last, so that the hand-over is whole whatever becomes of it.
+    if (watches) {
+      switch_watch_on(for_watch);
+    } else {
+      switch_watch_off(for_watch);
+    }
   }
 
   void undo() {
-    const std::vector<Change> changes = journal_.changes_to({});
+    std::vector<Change> changes = journal_.changes_to({});
     if (options_.dry_run) {
       report_.changes = changes;
       return;
     }
     const Tree stock = journal_.stock();
     const std::optional<std::string> dependent = look_for_units(stock);
+    const bool watch_was_on = switch_watch_off(take(changes, Reader::watch));
+    // Once its files are stock, anything may restart the kubelet onto the runtime.
+    if (node_.is_live()) {
+      note(await_private_pulls(services_, environment_, pulld_socket(), watch_was_on));
+    }
     apply(changes);
     if (dependent) {
       throw std::runtime_error(fmt::format(
@@ -180,6 +204,40 @@ class Setup {
     if (reconfigured && !services_.available()) {
       report_.notes.emplace_back("Restart pulld for its new settings, and then the kubelet.");
     }
+  }
+
+  // A way back must not depend on pulld's files being in order.
+  std::string pulld_socket() const {
+    try {
+      return read_pulld_config(node_).listen_socket;
+    } catch (const std::runtime_error&) {
+      return config::Settings{}.listen_socket;
+    }
+  }
+
+  void switch_watch_on(const std::vector<Change>& changes) {
+    write_watch_files(changes);
+    note(start_watch(services_));
+  }
+
+  // Returns whether it was on. Its files go first, or a kubelet that restarts would start it again.
+  bool switch_watch_off(const std::vector<Change>& changes) {
+    write_watch_files(changes);
+    const bool was_on = !changes.empty() || services_.is_active(watch_unit);
+    if (was_on && has_unit(node_, watch_unit)) note(stop_watch(services_));
+    return was_on;
+  }
+
+  void write_watch_files(const std::vector<Change>& changes) {
+    if (changes.empty()) return;
+    services_.mark_outdated(watch_unit);
+    for (const Change& change : changes) write(change);
+    services_.systemctl({"daemon-reload"});
+    journal_.finish();
+  }
+
+  void note(std::optional<std::string> text) {
+    if (text) report_.notes.push_back(std::move(*text));
   }
 
   void write(const Change& change) {

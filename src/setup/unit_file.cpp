@@ -155,13 +155,19 @@ Words unit_files(const Tree& node, const std::string& unit) {
 std::optional<Service> read_service(const Tree& node, const std::string& unit) {
   Service service;
   Variables& variables = service.variables;
-  Words environment_files;
+  Words& environment_files = service.environment_files;
   for (const std::string& file : unit_files(node, unit)) {
     for (const auto& [key, value] : assignments(node.read(file).value_or(""), Syntax::unit)) {
       if (key == "ExecStart") {
         service.exec_start = value;
       } else if (key == "After") {
         for (std::string& other : split_words(value)) service.after.push_back(std::move(other));
+      } else if (key == "Wants") {
+        for (std::string& other : split_words(value)) service.wants.push_back(std::move(other));
+      } else if (key == "User") {
+        service.user = value;
+      } else if (key == "WorkingDirectory") {
+        service.working_directory = value.substr(value.starts_with('-') ? 1 : 0);
       } else if (key == "PrivateTmp") {
         service.has_private_tmp =
             value != "no" && value != "false" && value != "off" && value != "0";
@@ -177,6 +183,7 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
       }
     }
   }
+  service.own_variables = variables;
   // Files beat Environment=, wherever either is written.
   for (const std::string& file : environment_files) read_environment_file(node, file, variables);
   service.command = expand(service.exec_start, variables);

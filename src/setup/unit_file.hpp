@@ -15,7 +15,12 @@ struct Service {
   std::string exec_start;            // As written, with its variables.
   std::vector<std::string> command;  // As systemd would run it.
   std::vector<std::string> after;
-  std::map<std::string, std::string> variables;
+  std::vector<std::string> wants;
+  std::map<std::string, std::string> own_variables;  // From Environment=.
+  std::vector<std::string> environment_files;
+  std::map<std::string, std::string> variables;  // From both.
+  std::string user;
+  std::string working_directory;
   bool has_private_tmp = false;
 };
 

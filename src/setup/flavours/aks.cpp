@@ -13,6 +13,7 @@ bool matches(const Tree& node) {
 Layout describe(const Tree& node) {
   Layout layout = generic.describe(node);
   layout.always_pass_flags = true;
+  layout.implied_flags = {{"--kubeconfig", "/var/lib/kubelet/kubeconfig"}};
   return layout;
 }
 

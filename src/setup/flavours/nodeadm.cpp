@@ -18,6 +18,10 @@ Layout describe(const Tree& node) {
   if (layout.arguments.empty()) layout.takes_drop_ins = true;
   layout.defaults = {{"serializeImagePulls", "false"},
                      {"containerRuntimeEndpoint", "unix:///run/containerd/containerd.sock"}};
+  layout.implied_flags = {
+      {"--kubeconfig", "/var/lib/kubelet/kubeconfig"},
+      {"--image-credential-provider-bin-dir", "/etc/eks/image-credential-provider"},
+      {"--image-credential-provider-config", "/etc/eks/image-credential-provider/config.json"}};
   // nodeadm passes this folder only if the NodeConfig has kubelet settings.
   layout.drop_in_dir = "/etc/kubernetes/kubelet/config.json.d";
   layout.containerd.default_hosts_dir = "/etc/containerd/certs.d";

@@ -66,6 +66,22 @@ std::string first_of(std::initializer_list<std::optional<std::string>> choices) 
   return "";
 }
 
+// There is no node name among them: --with-node-id changes it, and the client certificate has it.
+std::map<std::string, std::string> implied_flags(const Tree& node, const Words& arguments,
+                                                 const std::string& data) {
+  std::map<std::string, std::string> flags{{"--kubeconfig", data + "/agent/kubelet.kubeconfig"}};
+  const std::string bin_dir = "--image-credential-provider-bin-dir";
+  const std::string config = "--image-credential-provider-config";
+  const std::string usual = "/var/lib/rancher/credentialprovider";
+  const std::string folder = flag_value(arguments, bin_dir).value_or(usual + "/bin");
+  const std::string file = flag_value(arguments, config).value_or(usual + "/config.yaml");
+  // The kubelet gets these only if both are there.
+  if (node.is_directory(folder) && node.exists(file)) {
+    flags.insert({{bin_dir, folder}, {config, file}});
+  }
+  return flags;
+}
+
 Layout describe(const Tree& node, const std::string& product, const Words& units) {
   const auto unit = find_unit(node, units);
   auto service = unit ? read_service(node, *unit) : std::nullopt;
@@ -91,6 +107,7 @@ Layout describe(const Tree& node, const std::string& product, const Words& units
       {"serializeImagePulls", "false"},
       {"containerRuntimeEndpoint", own_runtime.value_or("/run/k3s/containerd/containerd.sock")},
       {"imageServiceEndpoint", flag_value(arguments, "--image-service-endpoint").value_or("")}};
+  layout.implied_flags = implied_flags(node, arguments, data);
   layout.always_pass_flags = true;
   layout.add_flags = [file](Plan& plan, const Words& flags) {
     std::string text = std::string{own_header} + "kubelet-arg+:\n";

@@ -139,7 +139,9 @@ TEST_CASE("a kubeadm node goes from stock to pods that start past a stuck image,
   CHECK_THAT(pullctl({"setup"}).err, contains("pulld does not answer"));
   CHECK(machine.files() == stock);
   machine.restart_pulld();
-  must_succeed(pullctl({"setup"}));
+  const Output set_up = pullctl({"setup"});
+  must_succeed(set_up);
+  CHECK_THAT(set_up.out, contains("has no --kubeconfig, so pulld-watch stays off"));
   machine.restart_pulld();
   CHECK_THAT(pullctl({"config"}).out, contains("serializeImagePulls: true"));
 

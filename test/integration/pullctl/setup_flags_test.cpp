@@ -25,5 +25,20 @@ TEST_CASE("each tuning flag lasts until its own opposite is given") {
   CHECK(config_after({"--no-tune-runtime"}) == "version = 3\n");
 }
 
+TEST_CASE("--no-watch-pods lasts until --watch-pods is given") {
+  const TempDir root;
+  write_file(root / "etc/systemd/system/kubelet.service",
+             "[Service]\nExecStart=/usr/bin/kubelet --kubeconfig /etc/kubelet.conf\n");
+  const auto watches_after = [&](std::vector<std::string> flags) {
+    flags.insert(flags.begin(), {built_program("pullctl"), "setup", "--root", root.path()});
+    must_run(flags);
+    return std::filesystem::exists(root / "etc/systemd/system/pulld-watch.service.d");
+  };
+  CHECK(watches_after({}));
+  CHECK_FALSE(watches_after({"--no-watch-pods"}));
+  CHECK_FALSE(watches_after({}));
+  CHECK(watches_after({"--watch-pods"}));
+}
+
 }  // namespace
 }  // namespace pulld::test

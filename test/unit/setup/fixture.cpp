@@ -7,6 +7,8 @@
 #include <stdexcept>
 
 #include "pulld/config/load.hpp"
+#include "pulld/config/yaml.hpp"
+#include "support/catch.hpp"
 
 namespace pulld::test {
 namespace {
@@ -21,11 +23,12 @@ Files kubeadm_files() {
   return {{"/usr/bin/kubelet", kubelet_program},
           {"/usr/lib/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet\n"},
           {"/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", R"([Service]
+Environment="KUBELET_KUBECONFIG_ARGS=--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf"
 Environment="KUBELET_CONFIG_ARGS=--config=/var/lib/kubelet/config.yaml"
 EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
 EnvironmentFile=-/etc/default/kubelet
 ExecStart=
-ExecStart=/usr/bin/kubelet $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
+ExecStart=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 )"},
           {"/var/lib/kubelet/config.yaml", kubelet_yaml("cgroupDriver: systemd\n")},
           {"/var/lib/kubelet/kubeadm-flags.env",
@@ -118,7 +121,9 @@ FakeNode::FakeNode(const std::string& flavour) {
       {"k3s", k3s_files},         {"rke2", rke2_files},       {"generic", generic_files}};
   for (const auto& [inside, text] : flavours.at(flavour)()) write(inside, text);
   write("/etc/pulld/config.yaml", read_file(source_dir() / "deploy/config.yaml"));
-  write("/lib/systemd/system/pulld.socket", read_file(source_dir() / "systemd/pulld.socket"));
+  for (const std::string unit : {"pulld.socket", "pulld-watch.service"}) {
+    write("/lib/systemd/system/" + unit, read_file(source_dir() / "systemd" / unit));
+  }
   write("/usr/bin/unpigz", "");
   fs::create_directories(path("/run/systemd/system"));
   const bool rancher = flavour == "k3s" || flavour == "rke2";
@@ -159,6 +164,7 @@ setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
     return {0, "containerd github.com/containerd/containerd v" + containerd_version + " 0a1b\n"};
   }
   const std::string& unit = arguments.back();
+  if (arguments[1] == "show" && unit == "pulld.service") return {0, pulld_properties};
   if (arguments[1] == "show") {
     return {0, runs.contains(unit) ? fmt::format("MainPID=7\nInvocationID={}\n", runs[unit])
                                    : "MainPID=0\nInvocationID=\n"};
@@ -166,7 +172,10 @@ setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
   systemctl_calls.push_back(
       fmt::format("{}", fmt::join(arguments.begin() + 1, arguments.end(), " ")));
   if (before_systemctl) before_systemctl(systemctl_calls.back());
+  if (systemctl_calls.back() == failing_call) return {1, "Job failed.\n"};
   if (arguments[1] == "restart") ++runs[unit];
+  if (arguments[1] == "start") runs.try_emplace(unit, 1);
+  if (arguments[1] == "stop") runs.erase(unit);
   return {};
 }
 
@@ -174,7 +183,10 @@ Output FakeNode::capture(const std::function<int(const setup::Environment&)>& co
   std::ostringstream out;
   std::ostringstream err;
   const auto ask = [this](const std::string&) {
-    setup::DaemonReport report{.runtime_reachable = true, .progress_available = true};
+    setup::DaemonReport report{.runtime_reachable = true,
+                               .progress_available = true,
+                               .watch_connected = runs.contains("pulld-watch.service"),
+                               .can_keep_private = true};
     const auto drop_in = config::parse({{pulld_drop_in, read(pulld_drop_in)}}).settings;
     if (drop_in) report.runtime_socket = drop_in->runtime_socket.value_or("");
     if (alter_daemon) alter_daemon(report);
@@ -204,6 +216,16 @@ std::string FakeNode::set_up(const setup::SetupOptions& options) {
   const Output output = setup(options);
   if (output.status != 0) throw std::runtime_error(output.out + output.err);
   return output.out;
+}
+
+std::vector<std::string> findings(FakeNode& node) {
+  const auto parsed = config::yaml::parse(node.doctor(true).out, "");
+  std::vector<std::string> checks;
+  for (const auto& finding : parsed.documents.at(0).find("findings")->items) {
+    CHECK_FALSE(finding.text_of("fix").empty());
+    checks.emplace_back(finding.text_of("check"));
+  }
+  return checks;
 }
 
 setup::KubeletSettings FakeNode::kubelet() const {

@@ -49,6 +49,8 @@ class FakeNode {
   std::string containerd_version = "1.7.20";
   std::map<std::string, int> runs;  // How often each running unit has started.
   std::vector<std::string> systemctl_calls;
+  std::string failing_call;
+  std::string pulld_properties;  // What `systemctl show` prints for pulld.service.
   std::function<void(const std::string& call)> before_systemctl;
   std::function<void(setup::DaemonReport&)> alter_daemon;
 
@@ -58,5 +60,8 @@ class FakeNode {
 
   TempDir dir_;
 };
+
+// The names of the checks that doctor fails or warns of.
+std::vector<std::string> findings(FakeNode& node);
 
 }  // namespace pulld::test

@@ -84,8 +84,10 @@ TEST_CASE("kubeadm: the hand-over survives what `kubeadm upgrade` rewrites") {
   node.write("/var/lib/kubelet/config.yaml", kubelet_yaml("maxParallelImagePulls: 3\n"));
   node.write("/var/lib/kubelet/kubeadm-flags.env", "KUBELET_KUBEADM_ARGS=\"--v=2\"\n");
   check_handed_over(node);
-  CHECK(command_of(node) == Words{"/usr/bin/kubelet", "--config=/var/lib/kubelet/config.yaml",
-                                  "--v=2", "--config-dir=/etc/kubernetes/pulld.conf.d"});
+  CHECK(command_of(node) ==
+        Words{"/usr/bin/kubelet", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
+              "--kubeconfig=/etc/kubernetes/kubelet.conf", "--config=/var/lib/kubelet/config.yaml",
+              "--v=2", "--config-dir=/etc/kubernetes/pulld.conf.d"});
 }
 
 TEST_CASE("kubeadm: a node can be set up before it joins") {

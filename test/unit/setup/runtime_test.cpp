@@ -1,6 +1,5 @@
 // Mirrors, the download limit, and doctor's findings.
 
-#include "pulld/config/yaml.hpp"
 #include "setup/edits.hpp"
 #include "support/catch.hpp"
 #include "unit/setup/fixture.hpp"
@@ -25,16 +24,6 @@ void want_mirrors(const FakeNode& node) {
     caFile: /etc/ssl/mirror.pem
     fallBackToOrigin: false
 )"));
-}
-
-Words findings(FakeNode& node) {
-  const auto parsed = config::yaml::parse(node.doctor(true).out, "");
-  Words checks;
-  for (const auto& finding : parsed.documents.at(0).find("findings")->items) {
-    CHECK_FALSE(finding.text_of("fix").empty());
-    checks.emplace_back(finding.text_of("check"));
-  }
-  return checks;
 }
 
 TEST_CASE("mirrors become hosts.toml files, and go when they leave the config") {
@@ -206,7 +195,7 @@ TEST_CASE("doctor names each way a stock kubelet stands in front of pulld") {
               "maxParallelImagePulls: 2\nregistryPullQPS: 0\n"
               "imageServiceEndpoint: " +
                   pulld_endpoint);
-  CHECK(findings(node) == Words{"unit-order", "kubelet-limits-parallel"});
+  CHECK(findings(node) == Words{"unit-order", "kubelet-limits-parallel", "watch-off"});
 }
 
 TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
@@ -235,7 +224,8 @@ TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
   }
   SECTION("a new command in the unit") {
     node.write("/etc/systemd/system/kubelet.service.d/override.conf",
-               "ExecStart=\nExecStart=/usr/bin/kubelet $KUBELET_CONFIG_ARGS --v=4\n");
+               "ExecStart=\nExecStart=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS "
+               "$KUBELET_CONFIG_ARGS --v=4\n");
     expect({"setup-outdated"}, 1, "has changed since setup");
     setup_fixes_it();
   }

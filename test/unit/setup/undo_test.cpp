@@ -145,8 +145,10 @@ TEST_CASE("a run that is cut off can be repeated or undone") {
       GENERATE(std::pair{false, "start pulld.socket"}, std::pair{false, "daemon-reload"},
                std::pair{true, "daemon-reload"});
   if (!in_undo) node.undo();
-  node.before_systemctl = [at = std::string{call}](const std::string& now) {
-    if (now == at) throw PowerCut{};
+  node.before_systemctl = [&node, undoes = in_undo,
+                           at = std::string{call}](const std::string& now) {
+    // Undo also reloads for pulld-watch, before it comes to the kubelet's files.
+    if (now == at && !(undoes && node.has(kubelet_drop_in))) throw PowerCut{};
   };
   CHECK_THROWS_AS(node.setup({.undo = in_undo}), PowerCut);
   node.before_systemctl = nullptr;
@@ -192,14 +194,15 @@ TEST_CASE("units restart only when asked to, and only if they run on old files")
   node.containerd_version = "2.1.0";
   CHECK_THAT(node.set_up({.lift_download_limit = true}),
              contains("Next: systemctl restart kubelet.service"));
-  CHECK(node.systemctl_calls ==
-        Words{"start pulld.socket", "restart pulld.service", "daemon-reload"});
+  CHECK(node.systemctl_calls == Words{"start pulld.socket", "restart pulld.service",
+                                      "daemon-reload", "daemon-reload",
+                                      "start pulld-watch.service"});
 
   node.systemctl_calls.clear();
   node.set_up({.restart_kubelet = true, .restart_runtime = true});
   CHECK(node.systemctl_calls == Words{"start pulld.socket", "reload-or-restart pulld.service",
                                       "daemon-reload", "restart containerd.service",
-                                      "restart kubelet.service"});
+                                      "restart kubelet.service", "start pulld-watch.service"});
 
   // As when the package is removed after an undo.
   node.undo();
