@@ -2,17 +2,19 @@
 
 install(FILES systemd/pulld.socket DESTINATION lib/systemd/system)
 # The prefix is only certain at install time.
-install(CODE "set(unit [[${PROJECT_SOURCE_DIR}/systemd/pulld.service]])
+install(CODE "set(units [[${PROJECT_SOURCE_DIR}/systemd]])
               set(bindir [[${CMAKE_INSTALL_BINDIR}]])")
 install(CODE [[
-  file(READ "${unit}" text)
   cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
   cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY "${prefix}")
-  string(REPLACE /usr/bin/pulld "${bindir}/pulld" text "${text}")
-  set(unit "${prefix}/lib/systemd/system/pulld.service")
-  file(WRITE "$ENV{DESTDIR}${unit}" "${text}")
-  file(CHMOD "$ENV{DESTDIR}${unit}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
-  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${unit}")
+  foreach(name pulld.service pulld-watch.service)
+    file(READ "${units}/${name}" text)
+    string(REPLACE /usr/bin/pulld "${bindir}/pulld" text "${text}")
+    set(unit "${prefix}/lib/systemd/system/${name}")
+    file(WRITE "$ENV{DESTDIR}${unit}" "${text}")
+    file(CHMOD "$ENV{DESTDIR}${unit}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${unit}")
+  endforeach()
 ]])
 # Only the packages put a file in /etc; an install under a prefix stays under it.
 install(FILES deploy/config.yaml deploy/kubelet-drop-in.conf deploy/metrics-drop-in.yaml

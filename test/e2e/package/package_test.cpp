@@ -63,7 +63,8 @@ class Debian {
                   "#!/bin/sh\n# --config-dir: a directory to specify drop-ins\n"
                   "echo \"$@\" >/run/kubelet.flags\nexec sleep infinity\n");
     fs::permissions(machine.host_path("/usr/bin/kubelet"), fs::perms{0755});
-    machine.write("/etc/default/kubelet", "KUBELET_KUBEADM_ARGS=--registry-qps=2\n");
+    machine.write("/etc/default/kubelet",
+                  "KUBELET_KUBEADM_ARGS=--kubeconfig=/etc/k.conf --registry-qps=2\n");
     machine.write("/etc/systemd/system/kubelet.service",
                   "[Service]\nEnvironmentFile=/etc/default/kubelet\n"
                   "ExecStart=/usr/bin/kubelet --config /etc/k.yaml $KUBELET_KUBEADM_ARGS\n"
@@ -87,7 +88,7 @@ class Debian {
   bool kubelet_runs_with(const std::string& more_flags) const {
     return eventually([&] {
       return read_file(machine.host_path("/run/kubelet.flags")) ==
-             "--config /etc/k.yaml --registry-qps=2" + more_flags + '\n';
+             "--config /etc/k.yaml --kubeconfig=/etc/k.conf --registry-qps=2" + more_flags + '\n';
     });
   }
 
@@ -102,13 +103,15 @@ class Debian {
     must(install);
     CHECK(machine.property("pulld.socket", "UnitFileState") == "enabled");
     CHECK(machine.property("pulld.service", "ActiveState") == "active");
+    CHECK(machine.property("pulld-watch.service", "ActiveState") == "inactive");
     check_pull();
 
     must({"pullctl", "setup", "--restart-kubelet"});
     CHECK(kubelet_runs_with(" --config-dir=/etc/kubernetes/pulld.conf.d --registry-qps=0"));
     CHECK_THAT(machine.property("kubelet.service", "After"), contains("pulld.socket"));
     CHECK_THAT(must({"pullctl", "config"}), contains("registryPullQPS: 2\n"));
-    CHECK_THAT(must({"pullctl", "doctor"}), !contains("other settings"));
+    CHECK_THAT(must({"pullctl", "doctor"}),
+               !contains("other settings") && !contains("nothing is fetched ahead"));
 
     const Path config = machine.host_path("/etc/pulld/config.yaml");
     write_file(config, read_file(config) + "maxSlowPulls: 7\n");
@@ -116,9 +119,12 @@ class Debian {
     const auto run_of = [&](const char* unit) { return machine.property(unit, "InvocationID"); };
     const Words untouched{run_of("pulld.socket"), run_of("kubelet.service")};
     const std::string service = run_of("pulld.service");
+    const std::string watch = run_of("pulld-watch.service");
     must(install);
     CHECK(Words{run_of("pulld.socket"), run_of("kubelet.service")} == untouched);
     CHECK(run_of("pulld.service") != service);
+    CHECK(run_of("pulld-watch.service") != watch);
+    CHECK(machine.property("pulld-watch.service", "ActiveState") == "active");
     CHECK_THAT(must({"pullctl", "config"}), contains("maxSlowPulls: 7\n"));
     check_pull();
   }
@@ -127,7 +133,10 @@ class Debian {
     CHECK(kubelet_runs_with(""));
     CHECK(machine.property("pulld.socket", "ActiveState") == "inactive");
     CHECK(machine.property("pulld.service", "ActiveState") == "inactive");
+    CHECK(machine.property("pulld-watch.service", "ActiveState") == "inactive");
+    CHECK(machine.property("pulld-watch.service", "LoadState") == "not-found");
     CHECK_FALSE(has("/etc/systemd/system/kubelet.service.d"));
+    CHECK_FALSE(has("/etc/systemd/system/pulld-watch.service.d"));
     CHECK(has("/etc/pulld/config.yaml"));
   }
 
@@ -154,6 +163,7 @@ TEST_CASE("the .deb is installed, upgraded and removed on a fresh Debian") {
   debian.check_installation({"dpkg", "--install", "/root/debs/pulld.deb"});
   CHECK(debian.has("/usr/share/man/man1/pullctl.1.gz"));
   CHECK(debian.has("/usr/share/man/man8/pulld.8.gz"));
+  CHECK(debian.has("/usr/share/man/man8/pulld-watch.8.gz"));
 
   // A kubelet that points at pulld by a file that setup cannot take back keeps the package.
   debian.machine.write("/etc/k.yaml", "imageServiceEndpoint: unix:///run/pulld/pulld.sock\n");
@@ -183,9 +193,11 @@ TEST_CASE("the tarball is installed, upgraded and removed under systemd") {
   Debian debian;
   unpack_tarball(debian.machine.host_path("/root/pulld"));
   debian.check_installation({"/root/pulld/install"});
-  const std::string pid = debian.machine.property("pulld.service", "MainPID");
-  CHECK(debian.must({"readlink", "/proc/" + pid + "/exe"}) == "/opt/pulld/bin/pulld\n");
-  CHECK_THAT(debian.must({"cat", "/proc/" + pid + "/maps"}), !contains(" /usr/lib"));
+  for (const std::string program : {"pulld", "pulld-watch"}) {
+    const std::string pid = debian.machine.property(program + ".service", "MainPID");
+    CHECK(debian.must({"readlink", "/proc/" + pid + "/exe"}) == "/opt/pulld/bin/" + program + '\n');
+    CHECK_THAT(debian.must({"cat", "/proc/" + pid + "/maps"}), !contains(" /usr/lib"));
+  }
 
   fs::copy(package(".deb"), debian.machine.host_path("/root/pulld.deb"));
   CHECK_THAT(debian.machine.run({"dpkg", "--install", "/root/pulld.deb"}).err,
@@ -238,6 +250,8 @@ TEST_CASE("a build from a clone, installed elsewhere, pulls an image") {
   }
   CHECK_THAT(read_file(prefix / "lib/systemd/system/pulld.service"),
              contains("ExecStart=" + (prefix / "bin/pulld").string()));
+  CHECK_THAT(read_file(prefix / "lib/systemd/system/pulld-watch.service"),
+             contains("ExecStart=" + (prefix / "bin/pulld-watch").string()));
 
   Registry registry;
   Node node;

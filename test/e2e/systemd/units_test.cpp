@@ -69,10 +69,11 @@ class Knocker {
   std::future<void> thread_;
 };
 
-TEST_CASE("the service's exposure is at most 2.0") {
+TEST_CASE("each service's exposure is at most 2.0") {
   if (!have({"systemd-analyze"}, "the unit's exposure")) return left_out();
+  const char* unit = GENERATE("pulld.service", "pulld-watch.service");
   const Output output = run({.argv = {"systemd-analyze", "security", "--offline=true",
-                                      "--threshold=20", source_dir() / "systemd/pulld.service"}});
+                                      "--threshold=20", source_dir() / "systemd" / unit}});
   INFO(output.out << output.err);
   CHECK(output.status == 0);
 }
