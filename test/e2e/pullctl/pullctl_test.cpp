@@ -11,12 +11,16 @@ namespace {
 
 using nlohmann::json;
 
+const std::string login = "bWU6aHVudGVyMg==";  // me:hunter2
+
 json pulls_in(const Pulld& pulld, const std::string& report) {
   return json::parse(run(pulld.ctl({report, "-o", "json"})).out).at("pulls");
 }
 
-Output pull_with_auth(const Pulld& pulld, const std::string& image, const std::string& auth) {
-  Command command = pulld.ctl({"pull", "--docker-config", "-", image});
+Output pull_with_auth(const Pulld& pulld, const std::string& image, const std::string& auth,
+                      std::vector<std::string> arguments = {}) {
+  arguments.insert(arguments.begin(), {"pull", "--docker-config", "-", image});
+  Command command = pulld.ctl(arguments);
   command.input = json{{"auths", {{image.substr(0, image.find('/')), {{"auth", auth}}}}}}.dump();
   return run(command);
 }
@@ -66,8 +70,30 @@ TEST_CASE("a Docker config's login works, and containerd's echo of a malformed o
   pulld.wait_for_log("pull failed");
   CHECK_THAT(malformed.err + pulld.log() + pulls_in(pulld, "history").dump(), !contains("hunter2"));
 
-  CHECK(pull_with_auth(pulld, image, "bWU6aHVudGVyMg==").out ==  // me:hunter2
+  CHECK(pull_with_auth(pulld, image, login).out ==
         image + " " + registry.image("private").id + "\n");
+}
+
+TEST_CASE("an image pulled with credentials is kept private, unless it is for all pods") {
+  if (!have_node("pullctl pull on containerd")) return left_out();
+  Registry registry;
+  Node node;
+  node.trust(registry.host());
+  const Pulld& pulld = node.start_pulld();
+  ImageSpec spec = sized_image("private", megabyte);
+  spec.login = "me:hunter2";
+  const std::string image = registry.add(spec);
+
+  const Output kept = pull_with_auth(pulld, image, login, {"-o", "json"});
+  CHECK_THAT(kept.err, contains(image + ": kept private"));
+  CHECK(json::parse(kept.out)["pulls"][0]["keptPrivate"].get<bool>());
+  CHECK(eventually([&] { return !node.runtime().has_image(image); }));
+
+  const Bytes fetched = registry.traffic("private").layer_bytes;
+  CHECK_THAT(pull_with_auth(pulld, image, login, {"--for-all-pods"}).err,
+             contains(image + ": every pod on this node can use it"));
+  CHECK(node.runtime().has_image(image));
+  CHECK(registry.traffic("private").layer_bytes == fetched);
 }
 
 }  // namespace

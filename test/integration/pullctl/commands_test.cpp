@@ -117,10 +117,10 @@ TEST_CASE("pull reports each image, and fails if any did") {
   const Output output = node.ctl({"pull", "bad", "good"});
   CHECK(output.status == 1);
   CHECK(output.out == "good id-of-good\n");
-  CHECK_THAT(output.err, contains("bad: no such tag") && !contains("warning"));
+  CHECK_THAT(output.err, contains("bad: no such tag") && !contains("every pod"));
   CHECK(json::parse(node.ctl({"pull", "good", "bad", "-o", "json"}).out)["pulls"].dump() ==
-        R"([{"error":null,"image":"good","imageRef":"id-of-good"},)"
-        R"({"error":"no such tag","image":"bad","imageRef":null}])");
+        R"([{"error":null,"image":"good","imageRef":"id-of-good","keptPrivate":false},)"
+        R"({"error":"no such tag","image":"bad","imageRef":null,"keptPrivate":null}])");
 }
 
 TEST_CASE("pull joins a pod's pull, lends it its priority, and leaves on Ctrl-C") {
@@ -157,17 +157,18 @@ TEST_CASE("pull obeys the image policy") {
   CHECK(node.runtime.pulls().empty());
 }
 
-TEST_CASE("credentials reach the runtime, with a warning, and are not shown") {
+TEST_CASE("credentials reach the runtime, and are not shown") {
   Console node;
   node.runtime.always(image_method("PullImage"), failure(Code::unknown, "wrong password hunter2"));
   const std::string config = R"({"auths": {"r.test": {"username": "me", "password": "hunter2"}}})";
   write_file(node.dir / "config.json", config);
   for (const Output& output :
-       {node.ctl({"pull", "r.test/a", "-u", "me", "--password-stdin"}, "hunter2\r\n"),
-        node.ctl({"pull", "r.test/a", "--docker-config", "-"}, config),
-        node.ctl({"pull", "r.test/a", "--docker-config", node.dir / "config.json"})}) {
-    CHECK_THAT(output.err,
-               contains("every pod") && contains("password [redacted]") && !contains("hunter2"));
+       {node.ctl({"pull", "--for-all-pods", "r.test/a", "-u", "me", "--password-stdin"},
+                 "hunter2\r\n"),
+        node.ctl({"pull", "--for-all-pods", "r.test/a", "--docker-config", "-"}, config),
+        node.ctl(
+            {"pull", "--for-all-pods", "r.test/a", "--docker-config", node.dir / "config.json"})}) {
+    CHECK_THAT(output.err, contains("password [redacted]") && !contains("hunter2"));
   }
   REQUIRE(node.runtime.pulls().size() == 3);
   for (const RuntimeCallPtr& call : node.runtime.pulls()) {
@@ -180,6 +181,21 @@ TEST_CASE("credentials reach the runtime, with a warning, and are not shown") {
   CHECK(
       node.ctl({"pull", "r.test/a", "other.test/a", "-u", "me", "--password-stdin"}, "x").status ==
       2);
+}
+
+TEST_CASE("where an image cannot be kept private, credentials are sent only with --for-all-pods") {
+  Console node;
+  node.runtime.let_pulls_succeed();
+  std::vector<std::string> command{"pull", "r.test/a", "-u", "me", "--password-stdin"};
+  const Output refused = node.ctl(command, "hunter2");
+  CHECK(refused.status == 1);
+  CHECK_THAT(refused.err, contains("nothing was pulled") && contains("--for-all-pods"));
+  CHECK(node.runtime.pulls().empty());
+
+  command.emplace_back("--for-all-pods");
+  const Output opened = node.ctl(command, "hunter2");
+  CHECK(opened.out == "r.test/a id-of-r.test/a\n");
+  CHECK_THAT(opened.err, contains("r.test/a: every pod on this node can use it"));
 }
 
 TEST_CASE("cancel finds a pull by id, image or pod") {
@@ -250,7 +266,8 @@ TEST_CASE("config and version tell what is running") {
 
 TEST_CASE("the admin service refuses a request that does not parse") {
   Console node;
-  for (const std::string method : {"Status", "Pull", "Cancel", "Pause", "History", "Config"}) {
+  for (const std::string method :
+       {"Status", "Pull", "Cancel", "Pause", "History", "Config", "Warm"}) {
     CHECK(node.pulld.client().call("/pulld.admin.v1.Admin/" + method, "\x0a\xff").code ==
           Code::invalid_argument);
   }

@@ -76,7 +76,8 @@ TEST_CASE("bad usage exits with 2 and names the cause") {
 
 TEST_CASE("an unreachable pulld exits with 3 and names the socket") {
   const TempDir dir;
-  for (const Words& arguments : {Words{"status"}, {"status", "-w"}, {"pull", "app"}, {"version"}}) {
+  for (const Words& arguments :
+       {Words{"status"}, {"status", "-w"}, {"pull", "app"}, {"warm"}, {"version"}}) {
     const Output output = pullctl(dir / "absent.sock", arguments);
     CHECK(output.status == 3);
     CHECK_THAT(output.err, contains(dir / "absent.sock") && contains("No such file"));
