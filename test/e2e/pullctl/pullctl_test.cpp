@@ -74,6 +74,25 @@ TEST_CASE("a Docker config's login works, and containerd's echo of a malformed o
         image + " " + registry.image("private").id + "\n");
 }
 
+TEST_CASE("warm succeeds once the pre-pull is there, and lists what is pinned") {
+  if (!have_node("pullctl warm on containerd")) return left_out();
+  Registry registry;
+  Node node;
+  node.trust(registry.host());
+  const std::string image = registry.add(sized_image("base", megabyte));
+  registry.close_gate("base");
+  const Pulld pulld{
+      {.runtime_socket = node.runtime_socket(),
+       .config = "prePullImages: ['" + image + "']\npinnedImages: ['" + image + "']"}};
+  CHECK(run(pulld.ctl({"warm"})).status == 1);
+
+  registry.open_gate("base");
+  REQUIRE(eventually([&] { return run(pulld.ctl({"warm"})).status == 0; }));
+  const json report = json::parse(run(pulld.ctl({"warm", "-o", "json"})).out);
+  CHECK(report["warm"].get<bool>());
+  CHECK_THAT(report["pins"][0]["images"].dump(), contains(image));
+}
+
 TEST_CASE("an image pulled with credentials is kept private, unless it is for all pods") {
   if (!have_node("pullctl pull on containerd")) return left_out();
   Registry registry;
