@@ -3,7 +3,8 @@ if(PULLD_SANITIZE)
   return()
 endif()
 
-pulld_test(package LABEL e2e TIMEOUT 1800 LINK pulld_isolated pulld_machine NEEDS pulld pullctl)
+pulld_test(package LABEL e2e TIMEOUT 1800 LINK pulld_isolated pulld_machine
+           NEEDS pulld pulld-watch pullctl)
 add_test(NAME package_preparation
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/prepare.sh ${PROJECT_BINARY_DIR}
                  ${PROJECT_BINARY_DIR}/packages)
