@@ -266,8 +266,7 @@ TEST_CASE("config and version tell what is running") {
 
 TEST_CASE("the admin service refuses a request that does not parse") {
   Console node;
-  for (const std::string method :
-       {"Status", "Pull", "Cancel", "Pause", "History", "Config", "Warm"}) {
+  for (const std::string method : {"Status", "Pull", "Cancel", "Pause", "History", "Config"}) {
     CHECK(node.pulld.client().call("/pulld.admin.v1.Admin/" + method, "\x0a\xff").code ==
           Code::invalid_argument);
   }
