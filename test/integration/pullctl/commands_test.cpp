@@ -266,7 +266,8 @@ TEST_CASE("config and version tell what is running") {
 
 TEST_CASE("the admin service refuses a request that does not parse") {
   Console node;
-  for (const std::string method : {"Status", "Pull", "Cancel", "Pause", "History", "Config"}) {
+  for (const std::string method :
+       {"Status", "Pull", "Cancel", "Pause", "History", "Config", "Warm"}) {
     CHECK(node.pulld.client().call("/pulld.admin.v1.Admin/" + method, "\x0a\xff").code ==
           Code::invalid_argument);
   }
