@@ -107,22 +107,23 @@ std::vector<MetricFamily> sample_scheduler(const scheduler::Summary& summary) {
   };
 }
 
-// The operator's file bounds these labels.
 std::vector<MetricFamily> sample_warmth(const Warmth& warmth) {
-  MetricFamily entries{"pulld_pre_pull_state", "Always 1; the labels say how a pre-pull stands.",
+  using enum PrePullState;
+  std::map<std::pair<PrePullState, std::string_view>, double> counts{
+      {{present, ""}, 0}, {{coming, ""}, 0}, {{retrying, "error"}, 0}, {{failed, "error"}, 0}};
+  for (const PrePullStatus& entry : warmth.pre_pulls) ++counts[{entry.state, entry.cause}];
+  MetricFamily entries{"pulld_pre_pull_images", "Entries of prePullImages in each state.",
                        MetricType::Gauge};
-  for (const PrePullStatus& entry : warmth.pre_pulls) {
-    entries.metric.push_back({.label = {{"cause", std::string{entry.cause}},
-                                        {"image", entry.image},
-                                        {"state", std::string{name(entry.state)}}},
-                              .gauge = {1}});
+  for (const auto& [key, count] : counts) {
+    entries.metric.push_back(
+        {.label = {{"cause", std::string{key.second}}, {"state", std::string{name(key.first)}}},
+         .gauge = {count}});
   }
-  const auto present =
-      std::ranges::count(warmth.pre_pulls, PrePullState::present, &PrePullStatus::state);
+  const auto there = std::ranges::count(warmth.pre_pulls, present, &PrePullStatus::state);
   return {
       entries,
       sample("pulld_node_warm", "1 if every image in prePullImages is present.",
-             present == std::ssize(warmth.pre_pulls)),
+             there == std::ssize(warmth.pre_pulls)),
       sample("pulld_watch_up", "1 while pulld-watch is connected and sees the API server.",
              warmth.watch.connected && warmth.watch.problem.empty()),
   };

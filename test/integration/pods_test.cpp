@@ -201,7 +201,7 @@ TEST_CASE("a refused pre-pull gets the node's logins, if its image may be open t
   const FakeWatch watch{rig.pulld.socket(), logins};
   if (!for_all) {
     CHECK(eventually([&] { return warmth().find("set prePullForAllPods") != std::string::npos; }));
-    CHECK(rig.pulld.metric("pulld_pre_pull_state", R"(state="failed")") == 1);
+    CHECK(rig.pulld.metric("pulld_pre_pull_images", R"(state="failed")") == 1);
     CHECK(rig.runtime.pulls().size() == 1);
     return;
   }
@@ -226,7 +226,7 @@ TEST_CASE("a pre-pull between two tries shows why, and can be cancelled") {
     return out.find("retrying") != std::string::npos && out.find("503 Busy") != std::string::npos;
   }));
   CHECK(run(rig.pulld.ctl({"cancel", "base"})).status == 0);
-  CHECK(rig.pulld.metric("pulld_pre_pull_state", R"(cause="cancelled")") == 1);
+  CHECK(rig.pulld.metric("pulld_pre_pull_images", R"(cause="cancelled")") == 1);
 }
 
 TEST_CASE("a pre-pulled image that is removed is not called present, nor pulled again") {
@@ -236,7 +236,7 @@ TEST_CASE("a pre-pulled image that is removed is not called present, nor pulled 
   wait_for("warmth", [&] { return rig.pulld.metric("pulld_node_warm") == 1; });
   REQUIRE(rig.pulld.client().remove_image("id-of-base").ok());
   CHECK(eventually([&] { return rig.pulld.metric("pulld_node_warm") == 0; }));
-  CHECK(rig.pulld.metric("pulld_pre_pull_state", R"(cause="removed")") == 1);
+  CHECK(rig.pulld.metric("pulld_pre_pull_images", R"(cause="removed")") == 1);
   CHECK(rig.runtime.pulls().size() == 1);
 }
 
