@@ -73,7 +73,8 @@ TEST_CASE("promise 9: where no image can be kept private, no pod's secret is use
 
 TEST_CASE("the kubelet's call lets a fetch ahead run on, and then gets an attempt of its own") {
   WatchedRig rig{unlimited, logins};
-  const std::string image = GENERATE("app:1", "app@sha256:" + std::string(64, 'a'));
+  const std::string image =
+      GENERATE(as<std::string>{}, "app:1", "app@sha256:" + std::string(64, 'a'));
   const bool fails = GENERATE(false, true);
   rig.watch.tell({"web", {image}});
   const RuntimeCallPtr ahead = rig.runtime.await_pull(image);

@@ -54,7 +54,7 @@ TEST_CASE("a report tells a stall from a retry") {
   pull.reason = WaitReason::retry;
   CHECK(report_on(pull, history).reason == Reason::retrying);
   CHECK(report_on(pull, history).message ==
-        "Attempt 2 to pull image \"app:1\" failed, retrying in 12s: 503 Busy\\nnext line");
+        "Attempt 2 to pull image \"app:1\" failed, retrying in 12s: 503 Busy\\x0anext line");
 }
 
 TEST_CASE("a report names only the pulls of the pod's own namespace") {

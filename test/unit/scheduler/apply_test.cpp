@@ -195,9 +195,9 @@ TEST_CASE_METHOD(Applied, "a pod does not wait for a pre-pull's next try") {
 TEST_CASE_METHOD(Applied, "a caller's new priority moves its pull") {
   submit("first");
   const Pull& second = submit("second");
-  calls.set_priority(CallerId{2}, Priority::critical);
+  calls.set_priority(CallerId{2}, Priority::critical, {});
   CHECK(order().front().pull == &second);
-  calls.set_priority(CallerId{2}, Priority::background);
+  calls.set_priority(CallerId{2}, Priority::background, {});
   CHECK(order().back().pull == &second);
 }
 
