@@ -16,5 +16,6 @@ set_source_files_properties(locations.cpp PROPERTIES COMPILE_DEFINITIONS
 
 add_subdirectory(driver)
 add_subdirectory(node)
+add_subdirectory(cluster)
 add_subdirectory(machine)
 add_subdirectory(preload)

@@ -101,17 +101,20 @@ std::string receive_all(const Descriptor& connection) {
   return bytes;
 }
 
-HttpResponse http_get(int loopback_port, std::string_view target) {
-  // HTTP/1.0 rules out chunks, so the body is whatever follows the headers.
-  const std::string request = "GET " + std::string{target} + " HTTP/1.0\r\nHost: localhost\r\n\r\n";
-  const Descriptor connection = connect_tcp(loopback_port);
-  if (!connection || !send_all(connection, request)) return {};
-  const std::string response = receive_all(connection);
+HttpResponse parse_http_response(const std::string& response) {
   const auto blank_line = response.find("\r\n\r\n");
   if (!response.starts_with("HTTP/") || blank_line == std::string::npos) return {};
   return {.status = std::stoi(response.substr(response.find(' '), 4)),
           .headers = response.substr(0, blank_line + 2),
           .body = response.substr(blank_line + 4)};
+}
+
+HttpResponse http_get(int loopback_port, std::string_view target) {
+  // HTTP/1.0 rules out chunks, so the body is whatever follows the headers.
+  const std::string request = "GET " + std::string{target} + " HTTP/1.0\r\nHost: localhost\r\n\r\n";
+  const Descriptor connection = connect_tcp(loopback_port);
+  if (!connection || !send_all(connection, request)) return {};
+  return parse_http_response(receive_all(connection));
 }
 
 }  // namespace pulld::test

@@ -32,6 +32,9 @@ struct HttpResponse {
   std::string body;
 };
 
+// Of all that a server sent, without chunks.
+HttpResponse parse_http_response(const std::string& response);
+
 // `target` is a path with its query, already escaped.
 HttpResponse http_get(int loopback_port, std::string_view target);
 

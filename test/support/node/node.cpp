@@ -82,13 +82,19 @@ void mount_tmpfs(const Path& folder, Bytes size) {
           "mount " + folder.string());
 }
 
-void wait_until_up(Process& process, const Path& log, const std::function<bool()>& up) {
-  if (!eventually([&] { return !process.running() || up(); }) || !process.running()) {
-    throw std::runtime_error(log.stem().string() + " did not come up:\n" + tail(log));
+}  // namespace
+
+void keep_log(const Path& log) {
+  if (const char* folder = std::getenv("PULLD_LOGS")) {
+    std::ofstream{folder / log.filename(), std::ios::app} << read_file(log);
   }
 }
 
-}  // namespace
+void wait_until_up(Process& server, const Path& log, const std::function<bool()>& up) {
+  if (!eventually([&] { return !server.running() || up(); }) || !server.running()) {
+    throw std::runtime_error(log.stem().string() + " did not come up:\n" + tail(log));
+  }
+}
 
 Node::Node(const NodeOptions& options) : runtime_{runtime_socket()} {
   if (!isolated()) throw std::logic_error("a Node needs private namespaces: see isolate()");
@@ -115,13 +121,9 @@ Node::~Node() {
 }
 
 void Node::keep_logs() {
-  const char* folder = std::getenv("PULLD_LOGS");
-  if (folder == nullptr) return;
-  std::vector<Path> logs{dir_ / "containerd.log", dir_ / "kubelet.log"};
-  if (pulld_) logs.push_back(pulld_->log_file());
-  for (const auto& log : logs) {
-    std::ofstream{folder / log.filename(), std::ios::app} << read_file(log);
-  }
+  keep_log(dir_ / "containerd.log");
+  keep_log(dir_ / "kubelet.log");
+  if (pulld_) keep_log(pulld_->log_file());
 }
 
 void Node::trust(const std::string& host) {
@@ -161,6 +163,14 @@ std::string Node::containerd_version() {
   const std::string version = wire::get(ask_containerd("version.v1.Version/Version"), 1);
   const auto start = version.find_first_not_of('v');
   return version.substr(start, version.find_first_not_of("0123456789.", start) - start);
+}
+
+std::set<std::string> Node::image_records() {
+  std::set<std::string> names;
+  for (const auto& image : wire::all(ask_containerd("images.v1.Images/List"), 1)) {
+    names.insert(wire::get(image, 1));
+  }
+  return names;
 }
 
 std::set<std::string> Node::leases() {

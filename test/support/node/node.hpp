@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -25,9 +26,14 @@ struct Pod {
   std::string pod_namespace = "default";
 };
 
-// A throw-away worker node: the containerd on PATH, and on request pulld and a kubelet without an
-// API server. It needs isolate(), and only one node at a time can run a kubelet. If $PULLD_LOGS
-// names a folder, the logs are appended to files there.
+// If $PULLD_LOGS names a folder, this appends the log to the file of the same name there.
+void keep_log(const Path& log);
+
+// Throws, with the end of the log, if the server exits or is never up.
+void wait_until_up(Process& server, const Path& log, const std::function<bool()>& up);
+
+// A throw-away worker node: the containerd on PATH, and on request pulld and a kubelet. It needs
+// isolate(), and only one node at a time can run a kubelet. Worker joins one to a cluster.
 class Node {
  public:
   // Starts containerd.
@@ -52,6 +58,7 @@ class Node {
   [[nodiscard]] std::string containerd_version();
 
   // These act on containerd's namespace for Kubernetes.
+  [[nodiscard]] std::set<std::string> image_records();
   [[nodiscard]] std::set<std::string> leases();
   void create_lease(const std::string& id, const std::map<std::string, std::string>& labels = {});
   // The bytes of all unfinished downloads.
@@ -74,6 +81,7 @@ class Node {
   // The same, for a caller that has its own --config and other flags.
   void start_kubelet_with(const std::vector<std::string>& flags);
   void stop_kubelet();
+  void signal_kubelet(int signal_number) { kubelet_.value().signal(signal_number); }
   [[nodiscard]] std::string kubelet_log() const { return read_file(dir_ / "kubelet.log"); }
 
   // A static pod. Its image must be runnable.
