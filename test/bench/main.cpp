@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "bench/parts.hpp"
+#include "bench/pod_workloads.hpp"
 #include "bench/race.hpp"
 
 namespace {
@@ -32,7 +33,8 @@ int main(int argc, char** argv) try {
         ->allow_extra_args(false);
   };
   auto* workloads = add_list("--workloads", options.workloads)
-                        ->check(name_of_one(all_workloads()) | name_of_one(large_workloads()));
+                        ->check(name_of_one(all_workloads()) | name_of_one(large_workloads()) |
+                                name_of_one(pod_workloads()));
   auto* settings = add_list("--settings", options.settings)->check(name_of_one(all_settings()));
   app.add_option("--runs", options.runs, "Measure this often, and keep the median run")
       ->check(CLI::Range(1, 99));

@@ -14,13 +14,17 @@ struct Effort {
   int calls = 3'000;  // In a row, each way.
   int calls_after_idleness = 15;
   Duration idle_watch = std::chrono::seconds{6};
+  int pods = 250;
+  Duration idle_node = std::chrono::seconds{15};
 };
 
 // Enough to exercise the benchmark, and useless as a measurement.
 inline constexpr Effort least_effort{.callers = 50,
                                      .calls = 20,
                                      .calls_after_idleness = 1,
-                                     .idle_watch = std::chrono::milliseconds{200}};
+                                     .idle_watch = std::chrono::milliseconds{200},
+                                     .pods = 12,
+                                     .idle_node = std::chrono::milliseconds{200}};
 
 struct Figure {
   std::string name;

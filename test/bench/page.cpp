@@ -52,6 +52,11 @@ void Page::set_races(const std::vector<Race>& races, const std::string& report) 
   test::write_file(folder_ / image, chart(races, platform_.describe()));
 }
 
+void Page::set_pods(const std::string& report) const {
+  replace("pods-" + major_version(), report);
+  replace("pod-workloads", workload_table(pod_workloads()));
+}
+
 void Page::set_tuning(const std::string& report) const {
   replace("tuning", report);
 }

@@ -26,6 +26,7 @@ class Page {
   Page(test::Path folder, Platform platform);
 
   void set_races(const std::vector<Race>& races, const std::string& report) const;
+  void set_pods(const std::string& report) const;
   void set_tuning(const std::string& report) const;
   void set_overhead(const std::string& report) const;
   void set_simulation(const std::string& report) const;

@@ -9,6 +9,7 @@
 #include "bench/page.hpp"
 #include "bench/tables.hpp"
 #include "bench/tuning.hpp"
+#include "bench/watch_overhead.hpp"
 #include "support/needs.hpp"
 #include "support/node/isolate.hpp"
 #include "support/process.hpp"
@@ -70,6 +71,25 @@ void run_races(const Options& options, const Platform& platform, const std::opti
   if (page) page->set_races(races, report);
 }
 
+bool run_pods(const Options& options, const Platform& platform, const std::optional<Page>& page) {
+  std::vector<PodWorkload> workloads;
+  for (const PodWorkload& workload : pod_workloads()) {
+    if (!chosen(options.workloads, workload.name)) continue;
+    workloads.push_back(options.smoke ? shrunk(workload) : workload);
+  }
+  if (workloads.empty()) return true;
+  const test::Cluster cluster;
+  const std::vector<PodRace> races = race_pods(cluster, workloads, options.runs);
+  // Last, as it leaves its pods in the cluster.
+  const std::vector<Figure> figures =
+      measure_watch_overhead(cluster, options.smoke ? least_effort : Effort{});
+  const std::string report = fmt::format("{}\n{}\n{}", conditions(options, platform),
+                                         pod_table(races), overhead_table(figures));
+  show(report);
+  if (page) page->set_pods(report);
+  return options.smoke || std::ranges::none_of(figures, &Figure::missed);
+}
+
 void run_tuning(const Options& options, const Platform& platform, const std::optional<Page>& page) {
   if (platform.containerd.starts_with("1.")) {
     return show("containerd " + platform.containerd + " has nothing for setup to tune.\n");
@@ -116,9 +136,11 @@ bool run_parts(const Options& options) {
   const bool races = chosen(options.parts, "race");
   const bool overhead = chosen(options.parts, "overhead");
   const bool tuning = chosen(options.parts, "tuning");
+  const bool pods = chosen(options.parts, "pods");
   Platform platform;
   if (races || tuning) require({"kubelet", "runc", "busybox", "mkfs.ext4"});
-  if (races || tuning || overhead) {
+  if (pods) require({"kubelet", "runc", "busybox", "etcd", "kube-apiserver", "openssl"});
+  if (races || pods || tuning || overhead) {
     require({"containerd"});
     if (!test::isolate()) throw std::runtime_error("needs root, to make private namespaces");
     platform = Platform::detect();
@@ -127,8 +149,9 @@ bool run_parts(const Options& options) {
   if (options.update_docs) page.emplace(test::source_dir() / "docs", platform);
 
   // First, before the races leave the machine with writes to flush and memory to reclaim.
-  const bool met = !overhead || run_overhead(options, platform, page);
+  bool met = !overhead || run_overhead(options, platform, page);
   if (races) run_races(options, platform, page);
+  if (pods) met &= run_pods(options, platform, page);
   if (tuning) run_tuning(options, platform, page);
   if (chosen(options.parts, "simulation")) run_simulation(options, page);
   return met;

@@ -15,7 +15,8 @@ struct Options {
   bool update_docs = false;
 };
 
-inline const std::vector<std::string> part_names{"overhead", "race", "tuning", "simulation"};
+inline const std::vector<std::string> part_names{"overhead", "race", "pods", "tuning",
+                                                 "simulation"};
 
 // Runs the chosen parts and prints their tables. Returns whether every target was met, and throws
 // if it could not measure. Call it before any thread starts.

@@ -131,6 +131,23 @@ Row traffic_row(const std::vector<Race>& races) {
   return cells;
 }
 
+Row pod_row(const PodRace& race, const std::string& figure, double PodOutcome::*of,
+            int decimals = 1) {
+  const auto shown = [&](const PodOutcome& outcome) {
+    return fmt::format("{:.{}f}", outcome.*of, decimals);
+  };
+  const auto ratio_to = [&](double other) {
+    return fmt::format("{:.2f}", race.with_watch.*of / other);
+  };
+  return {race.workload.name + ": " + figure,
+          shown(race.serial),
+          race.unlimited ? shown(*race.unlimited) : "-",
+          shown(race.pulld_alone),
+          shown(race.with_watch),
+          ratio_to(std::min(race.serial.*of, race.unlimited.value_or(race.serial).*of)),
+          ratio_to(race.pulld_alone.*of)};
+}
+
 }  // namespace
 
 std::string race_tables(const std::vector<Race>& races) {
@@ -162,6 +179,33 @@ std::string wait_table(const std::vector<Race>& races) {
   if (std::ranges::any_of(races, all_images_came)) rows.push_back(traffic_row(races));
   // The ideal has one connection for each layer, so it is no bound here.
   for (Row& row : rows) row.pop_back();
+  return table(rows);
+}
+
+std::string pod_table(const std::vector<PodRace>& races) {
+  std::vector<Row> rows{{"Whole pods", "kubelet-serial", "kubelet-unlimited", "pulld-alone",
+                         "pulld-watch", "to the kubelet's best", "to pulld-alone"}};
+  for (const PodRace& race : races) {
+    const std::vector<PodPlan>& pods = race.workload.pods;
+    const auto timed = std::ranges::count_if(pods, &PodPlan::is_timed);
+    if (std::ranges::any_of(pods, &PodPlan::urgent)) {
+      rows.push_back(pod_row(race, "the urgent pod's wait (s)", &PodOutcome::urgent_wait));
+    }
+    rows.push_back(pod_row(race, timed > 1 ? "mean wait (s)" : "wait (s)", &PodOutcome::mean_wait));
+    if (timed > 1) rows.push_back(pod_row(race, "last pod (s)", &PodOutcome::last_pod));
+    if (timed < std::ssize(pods)) {
+      rows.push_back(pod_row(race, "MB sent", &PodOutcome::megabytes_sent, 0));
+    }
+  }
+  return table(rows);
+}
+
+std::string workload_table(const std::vector<PodWorkload>& workloads) {
+  std::vector<Row> rows{{"Workload", "Pods", "Link"}};
+  for (const PodWorkload& workload : workloads) {
+    rows.push_back({workload.name, workload.about,
+                    fmt::format("{} MB/s", workload.link.rate / test::megabyte)});
+  }
   return table(rows);
 }
 

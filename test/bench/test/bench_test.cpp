@@ -32,18 +32,22 @@ test::Output bench(std::vector<std::string> arguments) {
 }
 
 TEST_CASE("the smallest run goes through every part") {
-  if (!test::have({"root", "containerd", "kubelet", "runc", "busybox", "mkfs.ext4"},
+  if (!test::have({"root", "containerd", "kubelet", "runc", "busybox", "mkfs.ext4", "etcd",
+                   "kube-apiserver", "openssl"},
                   "the benchmark")) {
     return test::left_out();
   }
-  const test::Output output = bench(
-      {"--smoke", "--workloads", "node-boot,small-files", "--settings", "kubelet-2,pulld-auto"});
+  const test::Output output = bench({"--smoke", "--workloads", "node-boot,small-files,sidecars",
+                                     "--settings", "kubelet-2,pulld-auto"});
   INFO(output.err);
   REQUIRE(output.status == 0);
   CHECK_THAT(output.out, contains("| Resident memory with 50 callers waiting "));
   CHECK_THAT(output.out, contains("| kubelet-2 | pulld-auto | ideal |"));
   CHECK_THAT(output.out, contains("| node-boot: kube-system's longest wait (s) "));
   CHECK_THAT(output.out, contains("| small-files: neighbour's fsync, p99 (ms) "));
+  CHECK_THAT(output.out, contains("| sidecars: wait (s) "));
+  CHECK_THAT(output.out, contains("| pulld-watch: resident memory with 12 pods "));
+  CHECK_THAT(output.out, contains(" get secrets"));
   CHECK_THAT(output.out, !contains("unfinished"));
   CHECK_THAT(output.out, contains("`simulate compare 2`"));
 }
@@ -85,6 +89,16 @@ TEST_CASE("the tables own up to a loss and to a missed target") {
   CHECK_THAT(overhead_table({{.value = 30, .at_most = 30}}), contains("| yes |"));
 }
 
+TEST_CASE("a ratio for whole pods is to the kubelet's best setting for that figure") {
+  const std::string text = pod_table({{.workload = {.name = "sample", .pods = {{}, {}}},
+                                       .serial = {.mean_wait = 8, .last_pod = 20},
+                                       .unlimited = PodOutcome{.mean_wait = 10, .last_pod = 10},
+                                       .pulld_alone = {.mean_wait = 5, .last_pod = 12},
+                                       .with_watch = {.mean_wait = 4, .last_pod = 12}}});
+  CHECK_THAT(text, contains("| 4.0         | 0.50                  | 0.80 "));
+  CHECK_THAT(text, contains("| 12.0        | 1.20                  | 1.00 "));
+}
+
 TEST_CASE("each major version of containerd rewrites its own blocks of the real page") {
   const test::TempDir docs;
   const test::Path file = docs / "performance.md";
@@ -92,6 +106,7 @@ TEST_CASE("each major version of containerd rewrites its own blocks of the real 
   const auto publish = [&](const std::string& version, const std::string& mark) {
     const Page page{docs.path(), {.containerd = version}};
     page.set_races({race_with(never, 3)}, "race " + mark + "\n");
+    page.set_pods("pods " + mark + "\n");
     page.set_overhead("overhead " + mark + "\n");
     page.set_simulation("simulation " + mark + "\n");
   };
@@ -103,6 +118,7 @@ TEST_CASE("each major version of containerd rewrites its own blocks of the real 
   CHECK_THAT(text, !contains("#stale"));
   CHECK_THAT(text, contains("race #one\n\n<!-- end race-1 -->"));
   CHECK_THAT(text, contains("race #two\n\n<!-- end race-2 -->"));
+  CHECK_THAT(text, contains("pods #two\n\n<!-- end pods-2 -->"));
   CHECK_THAT(text, contains("overhead #two\n\n<!-- end overhead-2 -->"));
   CHECK_THAT(test::read_file(docs / "performance.svg"), contains("containerd 1.7.0"));
   CHECK_THAT(test::read_file(docs / "performance-containerd2.svg"), contains(">3.0 s<"));
