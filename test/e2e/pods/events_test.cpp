@@ -10,7 +10,12 @@ namespace {
 std::string described_events(Rig& rig, const PodName& pod) {
   const std::string text =
       rig.cluster.kubectl({"describe", "pod", "--namespace", pod.pod_namespace, pod.name});
-  return text.substr(text.rfind("\nEvents:") + 1);
+  std::string events = text.substr(text.rfind("\nEvents:") + 1);
+  // The README's example comes from this log.
+  const Path log = rig.node.dir() / "kubectl-describe.log";
+  write_file(log, events);
+  keep_log(log);
+  return events;
 }
 
 void check_holds_no_secret(const std::string& events) {

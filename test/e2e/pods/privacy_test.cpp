@@ -187,12 +187,13 @@ TEST_CASE("another name of a fetched image stays with the pod that uses it") {
   Rig rig;
   const std::string app = rig.add_image("app", 4 * megabyte, team_login);
   const std::string twin = "twin-of-" + app;
-  const std::string twin_name = rig.registry.add(
-      {.name = twin, .content = {.layers = own_layers(app, 4 * megabyte), .runnable = true}});
+  const std::string twin_name =
+      rig.registry.add({.name = twin,
+                        .content = {.layers = own_layers(app, 4 * megabyte), .runnable = true},
+                        .login = team_login});
   REQUIRE(rig.registry.image(twin).id == rig.registry.image(app).id);
   const auto start_user = [&] {
-    REQUIRE(rig.starts(rig.cluster.create_pod(
-        {.name = "user", .pod_namespace = rig.elsewhere, .images = {twin_name}})));
+    REQUIRE(rig.starts(rig.cluster.create_pod(rig.pod("user", twin))));
   };
 
   const bool user_first = GENERATE(true, false);
@@ -208,7 +209,7 @@ TEST_CASE("another name of a fetched image stays with the pod that uses it") {
   CHECK(rig.pulld.client().has_image(twin_name));
   CHECK(rig.pulld.client().has_image(rig.registry.image(twin).id));
   CHECK(rig.node.image_records().contains(twin_name));
-  CHECK_FALSE(rig.pulld.client().has_image(rig.registry.reference(app)));
+  check_stranger_is_refused(rig, "stranger", app);
 }
 
 }  // namespace

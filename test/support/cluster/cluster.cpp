@@ -87,6 +87,28 @@ void Cluster::create_pull_secret(const std::string& in_namespace, const std::str
   must(creation(collection(in_namespace, "secrets"), name,
                 {{"type", "kubernetes.io/dockerconfigjson"},
                  {"stringData", {{".dockerconfigjson", config.dump()}}}}));
+  let_node_read_secret(in_namespace, name);
+}
+
+// The Node authorizer may learn of a pod after the kubelet does, which then pulls without the
+// secret and backs off. An earlier pod that refers to the secret, and is turned down, prevents
+// that.
+void Cluster::let_node_read_secret(const std::string& in_namespace, const std::string& name) const {
+  create_pod({.name = "refers-to-" + name,
+              .pod_namespace = in_namespace,
+              .images = {"127.0.0.1/none"},
+              .pull_policy = "Never",
+              .pull_secret = name,
+              .node_selector = {{"runs", "nowhere"}}});
+  json review;
+  review["spec"] = {{"user", "system:node:" + node_name}, {"groups", {"system:nodes"}}};
+  review["spec"]["resourceAttributes"] = {
+      {"verb", "get"}, {"resource", "secrets"}, {"namespace", in_namespace}, {"name", name}};
+  const HttpsRequest request{.method = "POST",
+                             .target = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                             .body = review.dump()};
+  wait_for("the Node authorizer",
+           [&] { return json::parse(must(request)).at("status").value("allowed", false); });
 }
 
 PodName Cluster::create_pod(const PodSpec& spec) const {

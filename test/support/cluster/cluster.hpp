@@ -42,7 +42,7 @@ class Cluster : public ControlPlane {
   void create_namespace(const std::string& name) const;
   void create_priority_class(const std::string& name, int value) const;
   void create_config_map(const std::string& in_namespace, const std::string& name) const;
-  // `login` is "user:password".
+  // `login` is "user:password". Returns once the node may read the secret.
   void create_pull_secret(const std::string& in_namespace, const std::string& name,
                           const std::string& registry_host, const std::string& login) const;
 
@@ -66,6 +66,7 @@ class Cluster : public ControlPlane {
 
  private:
   std::string must(const HttpsRequest& request) const;
+  void let_node_read_secret(const std::string& in_namespace, const std::string& name) const;
   [[nodiscard]] bool exists(const std::string& target) const;
 };
 
