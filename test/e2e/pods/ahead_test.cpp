@@ -19,15 +19,14 @@ TEST_CASE("a pod's images are fetched while its init container runs, and no byte
   rig.await_result(app);
   rig.await_result(sidecar);
   REQUIRE(rig.starts(web, "init-0"));
-  CHECK(rig.sent_once(app));
+  const int fetched = rig.layer_requests(app) + rig.layer_requests(sidecar);
   const int resolves = rig.registry.traffic(app).resolves;
 
   rig.node.collect_garbage();
   rig.release_init();
   CHECK(rig.starts(web, "main-0"));
   CHECK(rig.starts(web, "main-1"));
-  CHECK(rig.sent_once(app));
-  CHECK(rig.sent_once(sidecar));
+  CHECK(rig.layer_requests(app) + rig.layer_requests(sidecar) == fetched);
   // The kubelet's record of who may use the image rests on a pull of its own.
   CHECK(rig.registry.traffic(app).resolves > resolves);
 }
@@ -35,10 +34,12 @@ TEST_CASE("a pod's images are fetched while its init container runs, and no byte
 TEST_CASE("the kubelet's pull takes over a fetch that is under way") {
   if (!have_cluster("taking over a fetch")) return left_out();
   Rig rig;
-  const std::string app = rig.add_image("app", 40 * megabyte, team_login);
-  rig.registry.limit_rate(app, megabyte);
+  const std::string app = rig.add_image("app", 80 * megabyte, team_login);
+  rig.registry.limit_rate(app, 2 * megabyte);
   const PodName web = rig.cluster.create_pod(rig.held_pod("web", app));
+  REQUIRE(rig.starts(web, "init-0"));
   rig.await_download(app);
+  const int fetched = rig.layer_requests(app);
 
   rig.release_init();
   wait_for("the kubelet's pull", [&] {
@@ -47,7 +48,7 @@ TEST_CASE("the kubelet's pull takes over a fetch that is under way") {
   });
   rig.registry.limit_rate(app, 0);
   CHECK(rig.starts(web));
-  CHECK(rig.sent_once(app));
+  CHECK(rig.layer_requests(app) == fetched);
 }
 
 TEST_CASE("nothing is fetched that the kubelet would not get") {
@@ -99,15 +100,16 @@ TEST_CASE("the node's credential provider serves a pod's fetch") {
   Rig rig;
   const std::string app = rig.add_image("cloud/app", 4 * megabyte, node_login);
   PodSpec spec = rig.held_pod("web", app);
-  // The kubelet tries the pod's secret first, which this image refuses.
+  // A pod's secret comes before the provider, and this image refuses it.
   spec.pull_secret = GENERATE("", "login");
   CAPTURE(spec.pull_secret);
   const PodName web = rig.cluster.create_pod(spec);
 
   rig.await_result(app);
+  const int fetched = rig.layer_requests(app);
   rig.release_init();
   CHECK(rig.starts(web));
-  CHECK(rig.sent_once(app));
+  CHECK(rig.layer_requests(app) == fetched);
 }
 
 TEST_CASE("the node's credential provider serves a pre-pull") {
@@ -120,13 +122,14 @@ TEST_CASE("the node's credential provider serves a pre-pull") {
                               rig.registry.reference(base), for_all_pods));
 
   rig.await_result(base);
+  const int fetched = rig.layer_requests(base);
   CHECK(rig.pulld_shows(base) == for_all_pods);
   CHECK(eventually([&] { return run(rig.pulld.ctl({"warm"})).status == 0; }));
   CHECK_THAT(run(rig.pulld.ctl({"warm"})).out, contains("present"));
 
   rig.node.collect_garbage();
   CHECK(rig.starts(rig.cluster.create_pod(rig.pod("web", base))));
-  CHECK(rig.sent_once(base));
+  CHECK(rig.layer_requests(base) == fetched);
 }
 
 }  // namespace

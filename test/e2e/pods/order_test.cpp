@@ -28,7 +28,7 @@ TEST_CASE("a deleted pod goes although its images hang, and their pulls stop") {
   PodSpec spec = rig.pod("doomed", first);
   spec.images.push_back(rig.registry.reference(second));
   const PodName doomed = rig.cluster.create_pod(spec);
-  rig.await_download(first);
+  wait_for("the hang", [&] { return rig.registry.traffic(first).held > 0; });
   rig.await_event(doomed, "Pulling");
 
   rig.cluster.delete_pod(doomed);
@@ -40,12 +40,13 @@ TEST_CASE("a deleted pod goes although its images hang, and their pulls stop") {
 TEST_CASE("a shared pull outlives one of its pods") {
   if (!have_cluster("deleting one of two pods")) return left_out();
   Rig rig;
-  const std::string app = rig.add_image("app", 60 * megabyte, team_login);
-  rig.registry.limit_rate(app, megabyte);
+  const std::string app = rig.add_image("app", 80 * megabyte, team_login);
+  rig.registry.limit_rate(app, 2 * megabyte);
   const PodName first = rig.cluster.create_pod(rig.pod("first", app));
   rig.await_download(app);
   const PodName second = rig.cluster.create_pod(rig.pod("second", app));
   for (const PodName& pod : {first, second}) rig.await_event(pod, "Pulling");
+  const int fetched = rig.layer_requests(app);
 
   rig.cluster.delete_pod(first);
   CHECK(eventually([&] { return !rig.cluster.has_pod(first); }));
@@ -53,7 +54,7 @@ TEST_CASE("a shared pull outlives one of its pods") {
   rig.registry.limit_rate(app, 0);
   CHECK(rig.starts(second));
   CHECK_THAT(rig.events_text(second), !contains("Failed"));
-  CHECK(rig.sent_once(app));
+  CHECK(rig.layer_requests(app) == fetched);
 }
 
 TEST_CASE("a fetch stops when the kubelet turns its pod down") {

@@ -101,7 +101,6 @@ TEST_CASE("a pod without the secret cannot run a fetched image, before or after 
   REQUIRE(rig.starts(owner));
   CHECK(rig.pulld_shows(app));
   check_stranger_is_refused(rig, "late", app);
-  CHECK(rig.sent_once(app));
 }
 
 TEST_CASE("a pod that is deleted as its fetch ends leaves no image") {

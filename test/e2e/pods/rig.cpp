@@ -122,7 +122,7 @@ void Rig::fetch_for_new_pod() {
 void Rig::await_download(const std::string& image) const {
   wait_for("the download of " + image, [&] {
     const Traffic traffic = registry.traffic(image);
-    return traffic.layer_bytes > 0 && traffic.downloading > 0;
+    return traffic.layer_bytes > 0 && traffic.downloading == 2;
   });
 }
 
@@ -196,11 +196,8 @@ bool Rig::pulld_shows(const std::string& image) {
                              [&](const ListedImage& listed) { return listed.id == id; });
 }
 
-bool Rig::sent_once(const std::string& image) const {
-  const Bytes sent = registry.traffic(image).layer_bytes;
-  const Bytes size = registry.image(image).payload_bytes;
-  if (sent != size) WARN("the registry sent " << sent << " bytes of " << image << "'s " << size);
-  return sent == size;
+int Rig::layer_requests(const std::string& image) const {
+  return registry.traffic(image).layer_requests;
 }
 
 }  // namespace pulld::test

@@ -41,6 +41,7 @@ class Rig {
   // heard of every earlier pod.
   void fetch_for_new_pod();
 
+  // Until both of its layers are on their way.
   void await_download(const std::string& image) const;
   // Until pulld's history has a pull of the image with this result.
   void await_result(const std::string& image, const std::string& result = "success");
@@ -58,7 +59,8 @@ class Rig {
   // By name or by ID.
   [[nodiscard]] bool containerd_has(const std::string& image);
   [[nodiscard]] bool pulld_shows(const std::string& image);
-  [[nodiscard]] bool sent_once(const std::string& image) const;
+  // While this stays the same, no byte of the image is downloaded again.
+  [[nodiscard]] int layer_requests(const std::string& image) const;
 
   Registry& registry;
   Cluster& cluster;
