@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "api.hpp"
-#include "exec_credential.hpp"
+#include "exec_plugin.hpp"
 #include "pulld/runtime/timer.hpp"
 
 namespace pulld::watch {
@@ -39,7 +39,7 @@ class ApiClient final : public Api {
 
   boost::asio::io_context& io_;
   std::string kubeconfig_;
-  ExecCredentials exec_;
+  ExecPlugin exec_;
   std::vector<std::shared_ptr<Session>> idle_;
   runtime::Timer idle_timer_;
 };

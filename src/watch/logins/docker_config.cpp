@@ -1,5 +1,6 @@
 #include "docker_config.hpp"
 
+#include <absl/strings/match.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -7,6 +8,17 @@
 #include "../document.hpp"
 
 namespace pulld::watch {
+namespace {
+
+// The kubelet ignores the case of these keys, and some tools write "Username".
+const Node& field(const Node& parent, const std::string& key) {
+  for (const auto& entry : parent.entries) {
+    if (absl::EqualsIgnoreCase(entry.key, key)) return entry.value;
+  }
+  return child(parent, key);
+}
+
+}  // namespace
 
 Result<Keyring> parse_docker_config(std::string_view text, DockerFormat format) {
   const Json json = parse_json(text);
@@ -14,11 +26,11 @@ Result<Keyring> parse_docker_config(std::string_view text, DockerFormat format) 
   const Failure misshapen{"it is not laid out as a Docker config"};
   if (json.root.kind != Node::Kind::mapping) return misshapen;
   Keyring keyring;
-  const Node& auths = format == DockerFormat::dockercfg ? json.root : child(json.root, "auths");
+  const Node& auths = format == DockerFormat::dockercfg ? json.root : field(json.root, "auths");
   for (const auto& [key, line, entry] : auths.entries) {
     if (entry.kind != Node::Kind::mapping && entry.kind != Node::Kind::null) return misshapen;
-    Login login{key, text_at(entry, "username"), text_at(entry, "password")};
-    if (const std::string_view auth = entry.text_of("auth"); !auth.empty()) {
+    Login login{key, field(entry, "username").text, field(entry, "password").text};
+    if (const std::string& auth = field(entry, "auth").text; !auth.empty()) {
       const std::string both = decode_base64(auth).value_or("");
       const std::size_t colon = both.find(':');
       if (colon == both.npos) return Failure{"an auth is not the base64 of username:password"};

@@ -63,6 +63,13 @@ bool wanted_in_event(std::string_view path) {
          (path.starts_with(object) && wanted_in_pod(path.substr(object.size())));
 }
 
+// The parser makes several copies of a string that has no end, so it gets little of a huge object.
+Json parse_object(const ObjectText& object, const KeyFilter& wanted) {
+  constexpr std::size_t metadata_bytes = 64 * kibibyte;
+  const std::string_view text = object.text();
+  return parse_json(object.is_cut() ? text.substr(0, metadata_bytes) : text, wanted);
+}
+
 // A longer one is not valid.
 std::string name_at(const Node& parent, std::string_view key) {
   return parent.text_of(key).size() <= limits::object_name_bytes ? text_at(parent, key) : "";
@@ -195,12 +202,12 @@ PodUpdate read_pod(const Node& object, const ObjectText& text, const std::string
 }  // namespace
 
 PodUpdate read_list_item(const ObjectText& object) {
-  const Json json = parse_json(object.text(), wanted_in_pod);
+  const Json json = parse_object(object, wanted_in_pod);
   return read_pod(json.root, object, json.problem);
 }
 
 PodUpdate read_watch_event(const ObjectText& line) {
-  const Json json = parse_json(line.text(), wanted_in_event);
+  const Json json = parse_object(line, wanted_in_event);
   const Node& object = child(json.root, "object");
   const std::string type = name_at(json.root, "type");
   if (type == "ERROR") {
