@@ -15,6 +15,7 @@ namespace http = boost::beast::http;
 using boost::beast::error_code;
 using boost::beast::string_view;
 
+constexpr std::string_view last_chunk = "0\r\n\r\n";
 constexpr int longest_retry_after_seconds = 600;
 
 }  // namespace
@@ -68,7 +69,10 @@ ResponseParser::~ResponseParser() = default;
 
 std::string ResponseParser::feed(std::string_view bytes) {
   std::string& unparsed = state_->unparsed;
+  const bool in_chunk_head = !unparsed.empty() && state_->is_header_done();
   unparsed += bytes;
+  // Beast 1.81 aborts if it is given a part of the last chunk a second time.
+  if (in_chunk_head && unparsed.size() < last_chunk.size()) return {};
   error_code error;
   while (!error && !unparsed.empty() && !done()) {
     unparsed.erase(0, state_->put(boost::asio::buffer(unparsed), error));

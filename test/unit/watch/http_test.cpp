@@ -28,6 +28,12 @@ TEST_CASE_METHOD(Response, "a chunked body is passed on as it comes") {
   CHECK(parser.reusable());
 }
 
+TEST_CASE_METHOD(Response, "an empty chunked body may come a byte at a time") {
+  const std::string all = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n";
+  for (const char& c : all) REQUIRE(parser.feed({&c, 1}).empty());
+  CHECK(parser.reusable());
+}
+
 TEST_CASE_METHOD(Response, "Retry-After is read and capped") {
   const auto [text, expected] = GENERATE(table<std::string, Duration>(
       {{"7", 7s}, {"99999", 10min}, {"-1", 0s}, {"Fri, 31 Dec 1999 23:59:59 GMT", 0s}}));
