@@ -1,8 +1,8 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -16,7 +16,11 @@ struct PodName {
   std::string pod_namespace;
   std::string name;
 
-  auto operator<=>(const PodName&) const = default;
+  bool operator==(const PodName&) const = default;
+  bool operator<(const PodName& other) const {
+    return std::tie(uid, pod_namespace, name) <
+           std::tie(other.uid, other.pod_namespace, other.name);
+  }
 };
 
 struct NeededImage {
