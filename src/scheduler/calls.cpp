@@ -257,7 +257,27 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   pull.attempts.blames_resuming = retry->cause == RetryCause::cannot_resume && resumed;
   pull.attempts.next_from_zero = retry->from_zero;
   table_.emit(pull, event::Retrying{retry->cause, retry->at - context_.now});
+  const bool was_locked_out = download.from_zero() && pull.measured.met_lock;
   table_.back_off(pull, retry->at, retry->earliest);
+  if (retry->cause == RetryCause::cannot_resume && was_locked_out) restart_sharers(pull);
+}
+
+// Pulls that pass a partial layer's lock from one to the next would each ask for its rest and fail,
+// and none could ever empty it.
+void Calls::restart_sharers(const Pull& failed) {
+  const auto is_partial = [&failed](const Layer& layer) {
+    return layer.offset > 0 && layer.remaining() > 0 &&
+           std::ranges::count(failed.download().layers(), layer.digest, &Layer::digest) > 0;
+  };
+  for (Pull* other : std::vector{table_.running()}) {
+    if (other->registry != failed.registry || other->callers.empty() ||
+        other->download().attempt_stepped() ||
+        std::ranges::none_of(other->download().layers(), is_partial)) {
+      continue;
+    }
+    other->attempts.next_from_zero = true;
+    table_.apply(Stop{other, PauseReason::layer});
+  }
 }
 
 void Calls::apply(const Split& split) {

@@ -50,6 +50,7 @@ class Calls {
   void dismiss(Caller& caller, PullResult result);
   void refuse(CallerId id, const Request& request, PullResult result);
   void attempt_failed(Pull& pull, const AttemptResult& result);
+  void restart_sharers(const Pull& failed);
   void finish(Pull& pull, const Ending& ending);
   void hand_over(const Pull& ended, const std::vector<Caller*>& callers, Duration delay,
                  bool rechecks_tag);

@@ -171,7 +171,9 @@ Scenario random_trouble_with_prefetches(std::uint64_t seed) {
     while (!pod.pre_pull && dice.chance(0.4)) {
       // Nothing but its pod's leaving ends a stuck pull where there is no progress data.
       const std::size_t image = dice.index(scenario.images.size());
-      if (!scenario.images[image].stuck() || pod.leaves_at) pod.images.push_back(image);
+      const Image& chosen = scenario.images[image];
+      const bool may_hang = chosen.stuck() || chosen.fault == Fault::stall_once;
+      if (!may_hang || pod.leaves_at) pod.images.push_back(image);
     }
     pod.asks_after = dice.log_uniform(0.05, 10);
     pod.init_time = dice.chance(0.3) ? dice.uniform(0, 10) : 0;
