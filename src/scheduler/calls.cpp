@@ -202,8 +202,9 @@ void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
 void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   // A prefetch spends none of the registry's retries, and leaves no doubtful bytes to a pod's pull.
   if (pull.attempts.for_prefetch && result.outcome != Outcome::runtime_away) {
-    return finish(pull,
-                  {.result = PullResult::error, .keep_bytes = spares_the_bytes(result.outcome)});
+    const bool may_blame_resuming = result.resolved && !pull.download().attempt_stepped();
+    return finish(pull, {.result = PullResult::error,
+                         .keep_bytes = spares_the_bytes(result.outcome) && !may_blame_resuming});
   }
   const Download& download = pull.download();
   const Path& path = pull.registry->path;
