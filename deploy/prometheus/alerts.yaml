@@ -69,3 +69,26 @@ groups:
         annotations:
           summary: "pulld on {{ $labels.instance }} refused its configuration and runs on an older one."
           runbook: docs/runbook.md#pulldreloadfailed
+
+      # A node that has never had pulld-watch is set up that way.
+      - alert: PulldWatchDown
+        expr: |
+          pulld_watch_up{job="pulld"} == 0
+          and max_over_time(pulld_watch_up{job="pulld"}[1d]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "pulld on {{ $labels.instance }} no longer hears of its pods, so they start later."
+          runbook: docs/runbook.md#pulldwatchdown
+
+      # Summed, as the nodes usually share their list, and so its mistakes.
+      - alert: PulldPrePullFailed
+        expr: |
+          count by (cause) (pulld_pre_pull_images{job="pulld", state="failed", cause!="cancelled"} > 0)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A pre-pull has failed with cause {{ $labels.cause }}; nodes affected: {{ $value }}."
+          runbook: docs/runbook.md#pulldprepullfailed

@@ -167,3 +167,49 @@ tests:
             exp_annotations:
               summary: pulld on rebooted refused its configuration and runs on an older one.
               runbook: docs/runbook.md#pulldreloadfailed
+
+  - name: a pulld-watch that has gone fires, and one that restarts or never ran does not
+    interval: 1m
+    input_series:
+      - series: pulld_watch_up{job="pulld", instance="gone"}
+        values: 1 0x20
+      - series: pulld_watch_up{job="pulld", instance="restarted"}
+        values: 1 0 0 1x18
+      - series: pulld_watch_up{job="pulld", instance="without"}
+        values: 0x21
+    alert_rule_test:
+      - alertname: PulldWatchDown
+        eval_time: 15m
+        exp_alerts: []
+      - alertname: PulldWatchDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pulld, instance: gone}
+            exp_annotations:
+              summary: pulld on gone no longer hears of its pods, so they start later.
+              runbook: docs/runbook.md#pulldwatchdown
+
+  - name: a failed pre-pull fires once for the fleet; one that is retried or cancelled does not
+    interval: 1m
+    input_series:
+      - series: pulld_pre_pull_images{job="pulld", instance="a", state="failed", cause="refused"}
+        values: 3x20
+      - series: pulld_pre_pull_images{job="pulld", instance="b", state="failed", cause="refused"}
+        values: 1x20
+      - series: pulld_pre_pull_images{job="pulld", instance="c", state="failed", cause="refused"}
+        values: 0x20
+      - series: pulld_pre_pull_images{job="pulld", instance="c", state="failed", cause="cancelled"}
+        values: 1x20
+      - series: pulld_pre_pull_images{job="pulld", instance="c", state="retrying", cause="error"}
+        values: 1x20
+    alert_rule_test:
+      - alertname: PulldPrePullFailed
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: PulldPrePullFailed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: refused}
+            exp_annotations:
+              summary: "A pre-pull has failed with cause refused; nodes affected: 2."
+              runbook: docs/runbook.md#pulldprepullfailed
