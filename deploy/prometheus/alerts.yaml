@@ -85,10 +85,10 @@ groups:
       # Summed, as the nodes usually share their list, and so its mistakes.
       - alert: PulldPrePullFailed
         expr: |
-          count by (cause) (pulld_pre_pull_images{job="pulld", state="failed", cause!="cancelled"} > 0)
+          count by (cause) (pulld_pre_pull_images{job="pulld", state=~"failed|retrying", cause!="cancelled"} > 0)
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "A pre-pull has failed with cause {{ $labels.cause }}; nodes affected: {{ $value }}."
+          summary: "A pre-pull is failing with cause {{ $labels.cause }}; nodes affected: {{ $value }}."
           runbook: docs/runbook.md#pulldprepullfailed

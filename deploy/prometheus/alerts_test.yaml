@@ -189,7 +189,7 @@ tests:
               summary: pulld on gone no longer hears of its pods, so they start later.
               runbook: docs/runbook.md#pulldwatchdown
 
-  - name: a failed pre-pull fires once for the fleet; one that is retried or cancelled does not
+  - name: a failed pre-pull fires once for the fleet; one that recovers or is cancelled does not
     interval: 1m
     input_series:
       - series: pulld_pre_pull_images{job="pulld", instance="a", state="failed", cause="refused"}
@@ -201,7 +201,7 @@ tests:
       - series: pulld_pre_pull_images{job="pulld", instance="c", state="failed", cause="cancelled"}
         values: 1x20
       - series: pulld_pre_pull_images{job="pulld", instance="c", state="retrying", cause="error"}
-        values: 1x20
+        values: 1x10 0x10
     alert_rule_test:
       - alertname: PulldPrePullFailed
         eval_time: 14m
@@ -211,5 +211,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cause: refused}
             exp_annotations:
-              summary: "A pre-pull has failed with cause refused; nodes affected: 2."
+              summary: "A pre-pull is failing with cause refused; nodes affected: 2."
               runbook: docs/runbook.md#pulldprepullfailed

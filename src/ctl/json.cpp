@@ -91,6 +91,7 @@ Json pre_pull_json(const api::PrePull& entry) {
   return {{"image", entry.image()},
           {"state", entry.state()},
           {"reason", or_null(!entry.reason().empty(), entry.reason())},
+          {"cause", or_null(!entry.cause().empty(), entry.cause())},
           {"keptPrivate", entry.kept_private()}};
 }
 
@@ -99,7 +100,7 @@ Json pin_json(const api::Pin& pin) {
 }
 
 Json cancelled_json(const api::CancelledPull& pull) {
-  return {{"id", pull.id()},
+  return {{"id", or_null(pull.id() != 0, pull.id())},
           {"image", pull.image()},
           {"callersCancelled", pull.callers_cancelled()},
           {"callersLeft", pull.callers_left()}};

@@ -128,12 +128,12 @@ PullOutcome outcome_of(const std::string& name, const rpc::Reply& reply) {
       .image = image, .image_ref = response.image_ref(), .kept_private = response.kept_private()};
 }
 
-void say_who_can_use(const PullOutcome& outcome) {
-  complain(
-      outcome.image +
-      (outcome.kept_private
-           ? ": kept private; a pod still needs its own credentials, and crictl does not list it"
-           : ": every pod on this node can use it, without credentials"));
+std::string who_can_use(const PullOutcome& outcome, const PullOptions& options) {
+  if (options.for_all_pods) return "every pod on this node can use it, without credentials";
+  if (outcome.kept_private) {
+    return "kept private; a pod still needs its own credentials, and crictl does not list it";
+  }
+  return "the node has it already, so it is not kept private; only --for-all-pods would replace it";
 }
 
 // Live lines on a terminal; elsewhere a line on standard error for each change of state.
@@ -187,7 +187,9 @@ Exit pull(const Invocation& invocation, const PullOptions& options) {
       outcomes[i] = outcome_of(options.images[i], reply);
       failed = failed || outcomes[i].error;
       progress.finish(outcomes[i]);
-      if (!outcomes[i].error && logins.contains(options.images[i])) say_who_can_use(outcomes[i]);
+      if (!outcomes[i].error && logins.contains(options.images[i])) {
+        complain(outcomes[i].image + ": " + who_can_use(outcomes[i], options));
+      }
       --running;
     });
   }

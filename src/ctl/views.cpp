@@ -225,6 +225,10 @@ Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_se
 Lines cancel_view(const api::CancelResponse& cancelled) {
   Lines lines;
   for (const api::CancelledPull& pull : cancelled.pulls()) {
+    if (pull.id() == 0) {
+      lines.push_back(fmt::format("pre-pull of {}: cancelled", printable(pull.image())));
+      continue;
+    }
     std::string line =
         fmt::format("pull {} ({}): cancelled for {}", pull.id(), printable(pull.image()),
                     counted(pull.callers_cancelled(), "caller"));

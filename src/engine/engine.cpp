@@ -66,7 +66,7 @@ class Engine::Impl final : public PodService::Host {
       return id;
     }
     scheduler::Request& request = admission.request;
-    if (request.by_digest && !request.prefetch) note_asked_by_digest(admission.name);
+    if (request.by_digest) note_asked_by_digest(admission.name);
     request.pod_priority = pod_service_.pods().priority(request.pod_uid);
     Prefetches::Head head;
     if (!request.prefetch && !request.pod_uid.empty()) {
@@ -91,6 +91,10 @@ class Engine::Impl final : public PodService::Host {
       if (whole_pods && caller != nullptr) pod_service_.cancel_pod(caller->pod_uid);
     }
     apply(scheduler_.dismiss(now(), callers, PullResult::cancelled));
+  }
+
+  bool cancel_pre_pull(const std::string& image) {
+    return pre_pulls_.cancel(preview({.request = make_pull_request(image)}).name);
   }
 
   WatchSession& watch() { return pod_service_.link(); }
@@ -123,6 +127,7 @@ class Engine::Impl final : public PodService::Host {
                            settings.priority_rules != settings_.priority_rules ||
                            settings.outage_fallback_images != settings_.outage_fallback_images;
     settings_ = std::move(settings);
+    runtime_.set_disk_reserve(settings_.scheduling.reserve);
     if (new_rules) admit_again();
     apply(scheduler_.reconfigure(now(), settings_.scheduling));
     if (phase_ == Phase::running) want_pre_pulls();
@@ -148,6 +153,13 @@ class Engine::Impl final : public PodService::Host {
     const WatchLink& link = pod_service_.link();
     return {pre_pulls_.status(settings_.pre_pull_images, pulls, telemetry_.history()),
             {link.is_open(), link.problem(), kubelet_connected_}};
+  }
+  [[nodiscard]] int private_pulls() const {
+    const auto waits = [this](const auto& entry) {
+      return entry.second.submission.secrecy == Secrecy::kept && !scheduler_.is_served(entry.first);
+    };
+    return runtime_.private_images().exposed() +
+           static_cast<int>(std::ranges::count_if(callers_.all(), waits));
   }
   [[nodiscard]] const runtime::Backend& backend() const { return runtime_.backend(); }
   [[nodiscard]] const std::set<std::string>& asked_by_digest() const { return asked_by_digest_; }
@@ -195,6 +207,7 @@ class Engine::Impl final : public PodService::Host {
     }
     return {.submission = {.priority = submission.priority,
                            .prefetch = submission.prefetch,
+                           .holds_layers = submission.holds_layers,
                            .secrecy = submission.secrecy},
             .request = request,
             .attempt = std::move(attempt),
@@ -349,9 +362,9 @@ class Engine::Impl final : public PodService::Host {
       return fall_back(answer, std::move(reply));
     }
     if (answer.result == PullResult::success) {
-      const Secrecy secrecy = caller->submission.secrecy;
-      if (secrecy == Secrecy::kept) kept_.keep(caller->attempt.image);
-      if (secrecy == Secrecy::none) runtime_.publish(answer.pull);
+      if (caller->submission.holds_layers) kept_.keep(caller->attempt.image);
+      // Its attempt may have been secret until now, but only what the caller asked for lasts.
+      if (caller->submission.secrecy == Secrecy::none) runtime_.publish(answer.pull);
     }
     outbox_.push_back({callers_.take(answer.caller)->respond, std::move(reply)});
   }
@@ -448,6 +461,10 @@ void Engine::cancel(const std::vector<CallerId>& callers, bool whole_pods) {
   impl_->cancel(callers, whole_pods);
 }
 
+bool Engine::cancel_pre_pull(const std::string& image) {
+  return impl_->cancel_pre_pull(image);
+}
+
 WatchSession& Engine::watch() {
   return impl_->watch();
 }
@@ -491,6 +508,10 @@ scheduler::Summary Engine::summary() const {
 
 telemetry::Warmth Engine::warmth() const {
   return impl_->warmth();
+}
+
+int Engine::private_pulls() const {
+  return impl_->private_pulls();
 }
 
 const runtime::Backend& Engine::backend() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "layer_hold.hpp"
+#include "pulld/base/limits.hpp"
 #include "pulld/runtime/timer.hpp"
 
 namespace pulld::engine {
@@ -17,7 +18,7 @@ class KeptImages {
   void keep(const std::string& name) {
     std::unique_ptr<Kept>& kept = kept_[name];
     if (!kept) kept = std::make_unique<Kept>(io_, runtime_, name);
-    kept->timer.after(std::chrono::hours{24}, [this, name] { kept_.erase(name); });
+    kept->timer.after(limits::lease_time, [this, name] { kept_.erase(name); });
   }
 
  private:

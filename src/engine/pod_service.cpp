@@ -58,8 +58,8 @@ void PodService::pod_gone(const std::string& uid) {
   });
 }
 
-// A pod that is missing may only have been too large to read, so its calls are not refused.
-void PodService::pods_listed() {
+// A pod that is missing may only be past a limit of pulld-watch's, so its calls are not refused.
+void PodService::forget_unconfirmed() {
   forget_timer_.cancel();
   for (const std::string& uid : pods_.unconfirmed()) {
     pods_.forget(uid);
@@ -70,7 +70,8 @@ void PodService::pods_listed() {
 void PodService::watch_closed() {
   report_timer_.cancel();
   pods_.doubt_all();
-  if (!forget_timer_.due()) forget_timer_.after(memory_without_watch, [this] { pods_listed(); });
+  if (!forget_timer_.due())
+    forget_timer_.after(memory_without_watch, [this] { forget_unconfirmed(); });
 }
 
 void PodService::report() {

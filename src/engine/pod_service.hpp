@@ -41,9 +41,10 @@ class PodService final : private WatchLink::Listener {
   void watch_opened() override;
   void pod_seen(const PodNeeds& pod, std::int32_t priority) override;
   void pod_gone(const std::string& uid) override;
-  void pods_listed() override;
+  void pods_listed() override { forget_unconfirmed(); }
   void watch_closed() override;
 
+  void forget_unconfirmed();
   void report();
 
   Host& host_;

@@ -12,7 +12,9 @@ constexpr Duration cancelled_for = std::chrono::seconds{8};
 }  // namespace
 
 bool Pods::note(const std::string& uid, std::int32_t priority) {
-  if (uid.empty() || gone_.contains(uid)) return false;
+  if (uid.empty()) return false;
+  // A restore of the cluster's state brings pods back.
+  if (gone_.erase(uid) > 0) std::erase(gone_in_order_, uid);
   if (known_.size() == limits::known_pods && !known_.contains(uid)) return false;
   known_[uid] = {.priority = priority};
   return true;

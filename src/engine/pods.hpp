@@ -17,7 +17,7 @@ namespace pulld::engine {
 // What is known of the node's pods, by UID.
 class Pods {
  public:
-  // False if there is no room for the pod, or it is gone.
+  // False if there is no room for the pod.
   bool note(const std::string& uid, std::int32_t priority);
   void forget(const std::string& uid) { known_.erase(uid); }
   void note_gone(const std::string& uid);

@@ -1,5 +1,7 @@
 #include "pre_pulls.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -24,10 +26,17 @@ struct PrePulls::Entry {
   void fail(std::string_view cause, std::string reason) {
     status = {status.image, State::failed, cause, abridge(reason, limits::shown_text_bytes)};
     hold.reset();
+    has_arrived_in_private = false;
     logins.clear();
     timer.cancel();
-    telemetry::log::warning("pre-pull given up until the next reload",
-                            {{"image", status.image}, {"error", status.reason}});
+    telemetry::log::warning(
+        awaits_watch ? "pre-pull waits for pulld-watch" : "pre-pull given up until the next reload",
+        {{"image", status.image}, {"error", status.reason}});
+  }
+
+  // It stays so while a renewal is under way, or waits for pulld-watch.
+  [[nodiscard]] bool is_held() const {
+    return has_arrived_in_private && hold && hold->has_layers();
   }
 
   telemetry::PrePullStatus status;
@@ -39,6 +48,8 @@ struct PrePulls::Entry {
   std::optional<Instant> got_logins_at;
   std::string image_id;
   Instant arrived_at{};
+  bool has_arrived_in_private = false;
+  bool is_listed = false;  // The node had an image of its name when pulld last looked.
   std::optional<LayerHold> hold;
   runtime::Timer timer;
 };
@@ -49,7 +60,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration plugin_retry = 1min;
 constexpr Duration login_may_expire = 10min;
-constexpr Duration renewal_period = 12h;  // A lease expires after a day.
+constexpr Duration renewal_period = limits::lease_time / 2;
 constexpr Duration check_period = 1min;
 
 // A pre-pull is tried again as a new pull, so the cause may be in the record of the one before.
@@ -75,6 +86,15 @@ void describe_pull(telemetry::PrePullStatus& status, const scheduler::PullStatus
       is_runtimes && !before->errors.empty() ? before->errors.back().text : status.cause;
 }
 
+// An image that is on the node stays there, whatever becomes of a pull that would refresh it.
+void show_as_present(telemetry::PrePullStatus& status, bool kept_private) {
+  if (status.state == State::present) return;
+  status = {.image = status.image,
+            .state = State::present,
+            .reason = status.state == State::coming ? "" : "it is not refreshed: " + status.reason,
+            .kept_private = kept_private};
+}
+
 }  // namespace
 
 PrePulls::PrePulls(boost::asio::io_context& io, PullHost& host, runtime::Runtime& runtime)
@@ -98,6 +118,18 @@ void PrePulls::want(const std::vector<std::string>& images, bool for_all_pods) {
     if (!entry) entry = std::make_shared<Entry>(io_, image);
     start(entry);
   }
+  check_images();
+}
+
+bool PrePulls::cancel(const std::string& name) {
+  bool found = false;
+  for (const auto& [image, entry] : entries_) {
+    if (entry->name != name || entry->status.state != State::retrying) continue;
+    entry->awaits_watch = false;
+    entry->fail("cancelled", refusals::cancelled().status.message);
+    found = true;
+  }
+  return found;
 }
 
 void PrePulls::logins_available() {
@@ -127,7 +159,7 @@ void PrePulls::submit(const EntryPtr& entry, const Login* login) {
       {.request = make_pull_request(entry->status.image, {}, login),
        .priority = scheduler::Priority::background,
        .keeps_trying = true,
-       .secrecy = is_private ? privacy::Secrecy::kept_if_absent : privacy::Secrecy::none},
+       .secrecy = is_private ? privacy::Secrecy::kept : privacy::Secrecy::none},
       [this, weak = std::weak_ptr{entry}, credentials, was_answered](const rpc::Reply& reply) {
         *was_answered = true;
         if (const EntryPtr same = weak.lock()) answered(same, reply, credentials);
@@ -143,8 +175,10 @@ void PrePulls::answered(const EntryPtr& entry, const rpc::Reply& reply,
     entry->image_id = runtime::pulled_id(reply.body);
     entry->arrived_at = Instant::clock::now();
     entry->status.state = State::present;
+    entry->has_arrived_in_private = entry->status.kept_private;
     entry->logins.clear();
-    if (!entry->status.kept_private) return entry->hold.reset();
+    entry->is_listed = !entry->status.kept_private;
+    if (entry->is_listed) return entry->hold.reset();
     entry->timer.after(renewal_period, [this, weak = std::weak_ptr{entry}] { start(weak.lock()); });
     return check_images();
   }
@@ -165,13 +199,20 @@ void PrePulls::ask_logins(const EntryPtr& entry) {
     const EntryPtr same = weak.lock();
     if (!same) return;
     same->awaits_watch = !found.answered;
+    if (same->awaits_watch && same->is_held()) {
+      same->status = {same->status.image, State::retrying, "credentials",
+                      "pulld-watch is not connected"};
+      return;
+    }
     if (same->awaits_watch) {
       return same->fail("refused", same->refusal +
                                        " (pulld-watch is not connected, so the "
                                        "node's credentials were not tried)");
     }
     if (found.logins.empty() && !found.problem.empty()) {
-      same->status = {same->status.image, State::retrying, "credentials", found.problem};
+      same->status = {same->status.image, State::retrying, "credentials",
+                      fmt::format("{} (the node's credentials could not be had: {})", same->refusal,
+                                  found.problem)};
       return same->timer.after(plugin_retry, [this, weak] { ask_logins(weak.lock()); });
     }
     same->logins = std::move(found.logins);
@@ -208,12 +249,14 @@ void PrePulls::check_images() {
 // To fetch it again would fill the disk that the kubelet has just freed, round after round.
 void PrePulls::compare_with(const std::vector<privacy::Image>& images, Instant listed_at) {
   for (const auto& [image, entry] : entries_) {
-    if (entry->status.state != State::present || entry->arrived_at > listed_at) continue;
+    if (entry->arrived_at > listed_at) continue;
     const auto is_it = [&entry = *entry](const privacy::Image& one) {
       return one.id == entry.image_id || std::ranges::count(one.names, entry.name) > 0 ||
              std::ranges::count(one.names, entry.image_id) > 0;
     };
-    if (std::ranges::any_of(images, is_it)) {
+    entry->is_listed = std::ranges::any_of(images, is_it);
+    if (entry->status.state != State::present) continue;
+    if (entry->is_listed) {
       entry->status.kept_private = false;
       entry->hold.reset();
       entry->timer.cancel();
@@ -222,7 +265,7 @@ void PrePulls::compare_with(const std::vector<privacy::Image>& images, Instant l
                   "it was removed from the node, as by the kubelet's image GC; "
                   "pinnedImages prevents that");
     } else if (!entry->hold->has_layers()) {
-      entry->fail("removed", "its layers were given up, as the disk was nearly full");
+      entry->fail("removed", "its layers were given up, as when the disk is nearly full");
     }
   }
 }
@@ -252,6 +295,7 @@ std::vector<telemetry::PrePullStatus> PrePulls::status(
     statuses.push_back(entry.status);
     const auto pull = entry.caller ? pull_of.find(*entry.caller) : pull_of.end();
     if (pull != pull_of.end()) describe_pull(statuses.back(), *pull->second, history);
+    if (entry.is_listed || entry.is_held()) show_as_present(statuses.back(), !entry.is_listed);
   }
   return statuses;
 }

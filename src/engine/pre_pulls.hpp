@@ -20,6 +20,9 @@ class PrePulls {
 
   // Leaves the pulls of these images alone, starts the others, and withdraws the rest.
   void want(const std::vector<std::string>& images, bool for_all_pods);
+  // Gives up the entries of this normalised name that wait for credentials, and so have no pull.
+  // False if there is none.
+  bool cancel(const std::string& name);
   // pulld-watch has connected.
   void logins_available();
   // Notices the images that are no longer there.

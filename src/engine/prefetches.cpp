@@ -70,8 +70,10 @@ void Prefetches::forget(const std::string& pod_uid) {
 void Prefetches::enable(bool enabled) {
   if (std::exchange(enabled_, enabled) == enabled) return;
   for (const auto& [uid, fetches] : pods_) {
-    for (const FetchPtr& fetch : fetches) start(fetch);
-    if (enabled) continue;
+    if (enabled) {
+      for (const FetchPtr& fetch : fetches) start(fetch);
+      continue;
+    }
     // The last go first, or a freed slot would start one only to stop it.
     std::for_each(fetches.rbegin(), fetches.rend(),
                   [this](const FetchPtr& fetch) { stop(*fetch); });
@@ -150,12 +152,13 @@ void Prefetches::ask_logins(const FetchPtr& fetch) {
 }
 
 void Prefetches::choose_logins(const FetchPtr& fetch, std::vector<Login> logins) {
-  const bool shares_downloads = runtime_.backend().can_keep_private();
+  const bool has_leases = runtime_.backend().can_keep_private();
   const bool had_secret = std::ranges::any_of(logins, &Login::from_pod_secret);
   if (!fetch->is_private) std::erase_if(logins, std::mem_fn(&Login::from_pod_secret));
   // An image that is on the node is seldom worth a try that is likely to be refused.
-  const bool is_long_shot = shares_downloads && had_secret && logins.empty();
-  if (is_long_shot || host_.is_wanted(fetch->name, shares_downloads ? &fetch->pod->uid : nullptr)) {
+  const bool is_long_shot = has_leases && had_secret && logins.empty();
+  // Without leases, a second pull of one image would fetch every byte again.
+  if (is_long_shot || host_.is_wanted(fetch->name, has_leases ? &fetch->pod->uid : nullptr)) {
     fetch->state = Fetch::State::over;
     return;
   }
@@ -171,7 +174,7 @@ void Prefetches::submit(const FetchPtr& fetch) {
       .request = make_pull_request(fetch->image.name, fetch->pod->sandbox,
                                    logins.empty() ? nullptr : &logins.front()),
       .prefetch = true,
-      .secrecy = fetch->is_private ? privacy::Secrecy::kept_if_absent : privacy::Secrecy::none};
+      .secrecy = fetch->is_private ? privacy::Secrecy::kept : privacy::Secrecy::none};
   if (!logins.empty()) logins.erase(logins.begin());
   auto answered = [this](const FetchPtr& same, const rpc::Reply& reply) {
     ++same->stops;

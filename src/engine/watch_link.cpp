@@ -132,8 +132,8 @@ void WatchLink::find_logins(const std::string& image, const std::string& pod_uid
 void WatchLink::report(std::map<std::string, Report> reports) {
   if (!is_open()) return;
   for (const auto& [uid, report] : reports) {
-    const auto before = reports_.extract(uid);
-    if (!before || before.mapped() != report) send_(encode(uid, report, false));
+    reports_.erase(uid);
+    send_(encode(uid, report, false));
   }
   for (const auto& [uid, report] : reports_) send_(encode(uid, report, true));
   reports_ = std::move(reports);

@@ -38,7 +38,8 @@ class WatchLink final : public WatchSession {
   // See PullHost::find_logins.
   void find_logins(const std::string& image, const std::string& pod_uid,
                    std::function<void(Logins)> done);
-  // Sends what differs from the last call's.
+  // Sends them all, as pulld-watch drops those about a pod that it does not know yet. Those of the
+  // last call that are missing are over.
   void report(std::map<std::string, Report> reports);
 
  private:

@@ -17,6 +17,10 @@ std::string_view repository_of(std::string_view name) {
   return name.substr(0, name.find_first_of(":@", name.rfind('/') + 1));
 }
 
+bool has_name(const Image& image, std::string_view name) {
+  return std::ranges::find(image.names, name) != image.names.end();
+}
+
 bool resembles(const Image& image, std::string_view name) {
   return image.names.empty() || std::ranges::any_of(image.names, [name](std::string_view own) {
            return repository_of(own) == repository_of(name);
@@ -35,6 +39,7 @@ bool is_private(const Image& image, std::span<const Mark* const> marks) {
   const auto is_unlisted = [&image](const Mark* mark) {
     return !mark->public_ids.contains(image.id);
   };
+  if (image.pinned) return false;
   if (image.names.empty()) return std::ranges::any_of(marks, is_unlisted);
   return std::ranges::all_of(image.names, [&](const std::string& name) {
     return std::ranges::any_of(

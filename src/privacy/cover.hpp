@@ -12,6 +12,8 @@ namespace pulld::privacy {
 // A normalised name without its tag or digest.
 std::string_view repository_of(std::string_view name);
 
+bool has_name(const Image& image, std::string_view name);
+
 // Whether the image could be mistaken for what a pull of this name makes, now or after it has lost
 // a tag. Of these, a mark has to list the public ones.
 bool resembles(const Image& image, std::string_view name);

@@ -13,7 +13,8 @@ constexpr Duration patience = std::chrono::seconds{5};
 }  // namespace
 
 privacy::Image to_image(const cri::Image& image) {
-  privacy::Image plain{image.id(), {image.repo_tags().begin(), image.repo_tags().end()}};
+  privacy::Image plain{
+      image.id(), {image.repo_tags().begin(), image.repo_tags().end()}, image.pinned()};
   plain.names.insert(plain.names.end(), image.repo_digests().begin(), image.repo_digests().end());
   return plain;
 }

@@ -39,6 +39,7 @@ class ProgressSource {
   virtual void release(scheduler::PullId pull, bool keep_bytes) = 0;
 
   // See Runtime::hold_layers. A runtime that keeps no bytes has nothing to do.
+  virtual void set_disk_reserve(const scheduler::DiskReserve& /*reserve*/) {}
   virtual void hold_layers(const std::string& /*image*/) {}
   virtual void let_go_of_layers(const std::string& /*image*/) {}
   [[nodiscard]] virtual bool has_layers(const std::string& /*image*/) { return false; }

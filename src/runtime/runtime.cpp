@@ -16,6 +16,7 @@
 #include "pressure.hpp"
 #include "progress_source.hpp"
 #include "proto/cri.pb.h"
+#include "pulld/config/settings.hpp"
 #include "pulld/runtime/classify.hpp"
 #include "pulld/runtime/methods.hpp"
 #include "pulld/runtime/timer.hpp"
@@ -29,10 +30,6 @@ using scheduler::PullId;
 
 constexpr Duration presence_patience = std::chrono::seconds{5};
 constexpr Duration hang_check_period = std::chrono::seconds{5};
-
-bool must_be_kept(Secrecy secrecy) {
-  return secrecy == Secrecy::kept || secrecy == Secrecy::kept_if_absent;
-}
 
 }  // namespace
 
@@ -48,7 +45,9 @@ class Runtime::Impl {
                                std::bind_front(&Connection::set_sight, &connection_))},
         privacy_{io, client_, connection_.backend()},
         pressure_{std::move(pressure_file)},
-        hang_timer_{io} {}
+        hang_timer_{io} {
+    containerd_->set_disk_reserve(settings.scheduling.reserve);
+  }
 
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -94,7 +93,7 @@ class Runtime::Impl {
   }
 
   void publish(PullId pull) {
-    if (!success_ || success_->ticket.pull != pull || must_be_kept(success_->secrecy)) return;
+    if (!success_ || success_->ticket.pull != pull || success_->secrecy == Secrecy::kept) return;
     privacy_.guard().publish(success_->ticket.number, success_->image_id);
     success_.reset();
   }
@@ -173,7 +172,7 @@ class Runtime::Impl {
       step_done(ticket);
     };
     const bool can_mark = backend().can_keep_private() && !attempt.image.empty();
-    if (!can_mark && must_be_kept(attempt.secrecy)) {
+    if (!can_mark && attempt.secrecy == Secrecy::kept) {
       return cleared({Kind::unmarked});
     }
     privacy_.guard().begin(ticket.number, attempt.image, can_mark ? attempt.secrecy : Secrecy::none,
@@ -280,6 +279,10 @@ Upstream& Runtime::upstream() {
 
 PrivateImages& Runtime::private_images() {
   return impl_->privacy();
+}
+
+void Runtime::set_disk_reserve(const scheduler::DiskReserve& reserve) {
+  impl_->containerd().set_disk_reserve(reserve);
 }
 
 void Runtime::hold_layers(const std::string& image) {

@@ -85,11 +85,12 @@ void Calls::submit(CallerId id, const Request& request) {
   Pull& pull =
       same != nullptr ? *same : table_.create(request.merge_key, request.image, request.registry);
   // What pauses cost a prefetch was nobody's time.
-  if (pull.is_prefetch() && !request.prefetch) pull.account.lost_time = {};
-  pull.measured.present |= request.prefetched && same == nullptr;
+  const bool was_prefetch = same != nullptr && pull.is_prefetch();
+  if (was_prefetch && !request.prefetch) pull.account.lost_time = {};
+  if (same == nullptr && request.prefetched) pull.follows_prefetch = pull.measured.present = true;
   attach(pull, caller);
   if (same != nullptr) {
-    table_.emit(pull, caller, event::Merged{});
+    table_.emit(pull, caller, event::Merged{.with_prefetch = was_prefetch});
     table_.refresh(pull);
   } else {
     table_.emit(pull, event::Queued{});
@@ -346,7 +347,8 @@ void Calls::finish(Pull& pull, const Ending& ending) {
                                     .downloading = pull.ran_for - unpacking,
                                     .unpacking = unpacking,
                                     .next_try = next_try,
-                                    .shortage = ending.shortage});
+                                    .shortage = ending.shortage,
+                                    .follows_prefetch = pull.follows_prefetch});
   table_.emit(Release{pull.id, ending.keep_bytes && pull.attempts.count > 0});
   if (!go_on.empty()) {
     hand_over(pull, go_on, next_try.value_or(Duration{}), succeeded && pull.download().total() > 0);
@@ -358,6 +360,7 @@ void Calls::hand_over(const Pull& ended, const std::vector<Caller*>& callers, Du
                       bool rechecks_tag) {
   Pull& next = table_.create(ended.merge_key, ended.image, ended.registry->host);
   next.rechecks_tag = rechecks_tag;
+  next.follows_prefetch = rechecks_tag && ended.attempts.for_prefetch;
   for (Caller* caller : callers) attach(next, *caller);
   table_.emit(next, event::Queued{.rechecks_tag = rechecks_tag});
   for (const Caller* caller : callers) {

@@ -125,6 +125,7 @@ struct Pull {
   Instant arrived_at{};
   // Its callers joined a download that has just succeeded, so only the tag is left to check.
   bool rechecks_tag = false;
+  bool follows_prefetch = false;  // See event::Finished.
 
   std::map<std::uint64_t, Caller*> callers;           // By Caller::sequence.
   std::map<Tenant, std::set<std::uint64_t>> tenants;  // With their callers, the most urgent first.

@@ -125,11 +125,11 @@ void fill(api::FinishedPull& out, const telemetry::PullRecord& record) {
   for (const auto& error : record.errors) fill(*out.add_errors(), error);
 }
 
-rpc::Reply report_status(const Engine& engine, const History& history, int private_pulls,
+rpc::Reply report_status(const Engine& engine, const History& history,
                          const api::StatusRequest& request) {
   api::StatusResponse response;
   fill(*response.mutable_daemon(), engine);
-  response.mutable_daemon()->set_private_pulls(private_pulls);
+  response.mutable_daemon()->set_private_pulls(engine.private_pulls());
   if (request.daemon_only()) return success(response);
   const auto wanted = [&request](const scheduler::Waiter& waiter) {
     return waiter.pod_name == request.pod_name();
@@ -163,6 +163,7 @@ rpc::Reply report_warmth(const Engine& engine, const std::vector<privacy::Image>
     out.set_state(std::string{name(entry.state)});
     out.set_reason(shown(entry.reason));
     out.set_kept_private(entry.kept_private);
+    out.set_cause(std::string{entry.cause});
   }
   const Pins pins{engine.asked_by_digest(), images, true};
   for (const image::Pattern& pattern : engine.settings().pinned_images) {
@@ -172,6 +173,7 @@ rpc::Reply report_warmth(const Engine& engine, const std::vector<privacy::Image>
       for (const std::string& pinned : pins.names(image, {&pattern, 1}))
         out.add_images(shown(pinned));
     }
+    std::sort(out.mutable_images()->begin(), out.mutable_images()->end());
   }
   return success(response);
 }
@@ -225,6 +227,9 @@ rpc::Reply cancel(Engine& engine, const api::CancelRequest& request) {
               {{"pull", out.id()}, {"image", pull.image}, {"callers", callers.size()}});
   }
   engine.cancel(cancelled, request.has_pod());
+  if (request.has_image() && engine.cancel_pre_pull(request.image())) {
+    response.add_pulls()->set_image(shown(request.image()));
+  }
   return success(response);
 }
 
@@ -263,7 +268,7 @@ bool stays_private(const api::PullRequest& request) {
 }
 
 // Unlike the kubelet, pullctl shows the error to a person, so it is redacted.
-rpc::Reply pull_reply(const rpc::Reply& reply, const api::PullRequest& request) {
+rpc::Reply pull_reply(const rpc::Reply& reply, const api::PullRequest& request, bool kept_private) {
   if (!reply.status.ok()) {
     const api::Login& login = request.login();
     const Credentials credentials{login.username(),       login.password(),
@@ -273,14 +278,16 @@ rpc::Reply pull_reply(const rpc::Reply& reply, const api::PullRequest& request) 
   }
   api::PullResponse response;
   response.set_image_ref(shown(runtime::pulled_id(reply.body)));
-  response.set_kept_private(stays_private(request));
+  response.set_kept_private(kept_private);
   return success(response);
 }
 
-OnHangUp pull(Engine& engine, const std::string& bytes, rpc::Respond respond) {
+OnHangUp pull(Engine& engine, runtime::Runtime& runtime, const std::string& bytes,
+              rpc::Respond respond) {
   api::PullRequest request;
   const bool parsed = request.ParseFromString(bytes);
   engine::Submission submission{.request = cri_request(request)};
+  submission.holds_layers = stays_private(request);
   if (stays_private(request)) submission.secrecy = privacy::Secrecy::kept;
   for (const Priority priority : {Priority::critical, Priority::normal, Priority::background}) {
     if (request.priority() == name(priority)) submission.priority = priority;
@@ -289,10 +296,15 @@ OnHangUp pull(Engine& engine, const std::string& bytes, rpc::Respond respond) {
     respond(rpc::failure(Code::invalid_argument, "a pull needs an image, and a known priority"));
     return {};
   }
-  const scheduler::CallerId caller = engine.submit(
-      std::move(submission), [request, done = std::move(respond)](const rpc::Reply& reply) {
-        done(pull_reply(reply, request));
-      });
+  auto answered = [&runtime, request, done = std::move(respond)](const rpc::Reply& reply) {
+    if (!reply.status.ok() || !stays_private(request))
+      return done(pull_reply(reply, request, false));
+    // The node may have had the image all along.
+    runtime.find_image(cri_request(request), [request, reply, done](const auto& open) {
+      done(pull_reply(reply, request, !open));
+    });
+  };
+  const scheduler::CallerId caller = engine.submit(std::move(submission), std::move(answered));
   return [&engine, caller] { engine.withdraw(caller); };
 }
 
@@ -323,7 +335,7 @@ Methods admin_methods(Engine& engine, runtime::Runtime& runtime,
   Methods methods;
   methods[service + "Status"] = after_health_check(
       runtime.upstream(), immediate<api::StatusRequest>([&](const auto& request) {
-        return report_status(engine, history, runtime.private_images().exposed(), request);
+        return report_status(engine, history, request);
       }));
   methods[service + "History"] =
       immediate<api::HistoryRequest>([&](const auto&) { return report_history(history); });
@@ -337,7 +349,7 @@ Methods admin_methods(Engine& engine, runtime::Runtime& runtime,
     return warm(engine, bytes, std::move(respond));
   };
   methods[service + "Pull"] = [&](const std::string& bytes, rpc::Respond respond) {
-    return pull(engine, bytes, std::move(respond));
+    return pull(engine, runtime, bytes, std::move(respond));
   };
   return methods;
 }

@@ -200,7 +200,8 @@ class Doctor {
     const std::string& socket = settings_.listen_socket;
     // pulld-watch is of no use to a kubelet that bypasses pulld.
     if (socket_of(read_kubelet(node_, layout).image_endpoint.value) != socket_of(socket)) return;
-    if (check_watch_files(node_, layout, socket, report_) && node_.is_live()) {
+    const bool awaits_kubelet = services_.available() && !services_.is_active(layout.unit);
+    if (check_watch_files(node_, layout, socket, report_) && node_.is_live() && !awaits_kubelet) {
       check_running_watch(services_, environment_, socket, report_);
     }
   }

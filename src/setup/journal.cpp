@@ -12,6 +12,7 @@
 
 #include "edits.hpp"
 #include "pulld/base/files.hpp"
+#include "watch_files.hpp"
 
 namespace pulld::setup {
 
@@ -80,11 +81,12 @@ void make_folders(const Tree& node, const std::vector<std::string>& folders) {
   }
 }
 
-// A file that is there keeps its mode and owner.
-void replace_file(const std::string& path, const std::string& text) {
+// A file that is there keeps its owner, and gets no wider mode.
+void replace_file(const std::string& path, const std::string& text, bool may_hold_secrets) {
   struct stat old {};
   const bool existed = ::stat(path.c_str(), &old) == 0;
-  write_file_atomically(path, text, existed ? old.st_mode & 07777 : 0644);
+  const mode_t mode = existed ? old.st_mode & 07777 : 0644;
+  write_file_atomically(path, text, may_hold_secrets ? mode & 0700 : mode);
   if (existed && ::chown(path.c_str(), old.st_uid, old.st_gid) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot keep the owner of " + path);
   }
@@ -163,7 +165,9 @@ std::optional<std::string> Journal::apply(const Change& change) {
 
   if (change.after) {
     make_folders(node_, folders);
-    replace_file(node_.on_disk(change.path), *change.after);
+    const bool copies_variables =
+        change.reader == Reader::watch && without_variable_values(change.after) != change.after;
+    replace_file(node_.on_disk(change.path), *change.after, copies_variables);
   } else {
     fs::remove(node_.on_disk(change.path));
   }

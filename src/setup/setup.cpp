@@ -217,7 +217,10 @@ class Setup {
 
   void switch_watch_on(const std::vector<Change>& changes) {
     write_watch_files(changes);
-    note(start_watch(services_));
+    // Otherwise the kubelet will start it. What it would wait for may be running this very command.
+    if (services_.is_active(kubelet_unit_) || services_.is_active(watch_unit)) {
+      note(start_watch(services_));
+    }
   }
 
   // Returns whether it was on. Its files go first, or a kubelet that restarts would start it again.

@@ -74,6 +74,16 @@ std::string environment_lines(const Service& kubelet) {
   return lines;
 }
 
+// pulld-watch reads the environment files when the kubelet does: after the node's provisioning, and
+// at each restart. It has no order with the kubelet itself, which would wait for it to stop.
+std::string lifetime_lines(const std::string& kubelet_unit, const Service& kubelet) {
+  std::string lines = "PartOf=" + kubelet_unit + '\n';
+  for (const std::string& unit : kubelet.after) {
+    if (!unit.starts_with("pulld")) lines += "After=" + unit + '\n';
+  }
+  return lines;
+}
+
 }  // namespace
 
 bool plan_watch(Plan& plan, const Layout& layout, const std::string& socket) {
@@ -83,11 +93,11 @@ bool plan_watch(Plan& plan, const Layout& layout, const std::string& socket) {
     return false;
   }
   const Service kubelet = read_service(plan.node, layout.unit).value_or(Service{});
-  plan.write(Reader::watch, watch_drop_in,
-             fmt::format("{}[Service]\n{}{}", own_header, environment_lines(kubelet),
-                         flags_line(watch_flags(layout, socket))));
-  // A target would wait for a unit that it wants. The kubelet does not, and by its start the node's
-  // provisioning has written the environment files.
+  plan.write(
+      Reader::watch, watch_drop_in,
+      fmt::format("{}[Unit]\n{}\n[Service]\n{}{}", own_header, lifetime_lines(layout.unit, kubelet),
+                  environment_lines(kubelet), flags_line(watch_flags(layout, socket))));
+  // A target would wait for a unit that it wants. The kubelet does not.
   plan.write(Reader::watch, unit_drop_in(layout.unit, "pulld-watch"),
              fmt::format("{}[Unit]\nWants={}\n", own_header, watch_unit));
   return true;

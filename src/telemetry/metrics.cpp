@@ -247,7 +247,9 @@ Metrics::RegistrySeries& Metrics::series_of(const std::string& host) {
 void Metrics::count(const scheduler::Event& event) {
   RegistrySeries& registry = series_of(event.registry);
   std::visit(Overloaded{
-                 [&](const event::Merged&) { merges_.Increment(event.prefetch ? 0 : 1); },
+                 [&](const event::Merged& merged) {
+                   if (!event.prefetch && !merged.with_prefetch) merges_.Increment();
+                 },
                  [&](const event::Started& started) {
                    registry.attempts.Increment();
                    if (started.token_wait > Duration{}) token_waits_.Increment();
@@ -275,7 +277,7 @@ void Metrics::count_finished(const scheduler::Event& event, const event::Finishe
       .Increment();
   if (finished.result == scheduler::PullResult::queue_full) return;
   if (!event.prefetch) pick(queue_wait_, event.priority).Observe(to_seconds(finished.queued));
-  if (finished.result != scheduler::PullResult::success) return;
+  if (finished.result != scheduler::PullResult::success || finished.follows_prefetch) return;
   download_time_.Observe(to_seconds(finished.downloading));
   unpack_time_.Observe(to_seconds(finished.unpacking));
 }

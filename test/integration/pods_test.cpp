@@ -87,6 +87,7 @@ TEST_CASE("the kubelet's call lets a fetch ahead run on, and then gets an attemp
   own->succeed();
   CHECK(call.wait() == pulled(image));
   CHECK(rig.runtime.pulls().size() == 2);
+  CHECK(rig.pulld.metric("pulld_merges_total") == 0);
 }
 
 TEST_CASE("nothing is fetched ahead while the kubelet's calls do not come to pulld") {
@@ -169,6 +170,10 @@ TEST_CASE("a long wait is reported until it is over") {
   REQUIRE(eventually([&] { return told(FakeWatch::Reason::waiting).has_value(); }));
   CHECK(told(FakeWatch::Reason::waiting) ==
         "The pull of image \"app:1\" waits: 1 pull is ahead (1 from outside this namespace)");
+  // A pulld-watch that did not know the pod yet has dropped the first.
+  CHECK(eventually([&] {
+    return std::ranges::count(rig.watch.reports(), "web", &FakeWatch::Report::pod_name) > 1;
+  }));
   call.cancel();
   CHECK(eventually([&] { return told(FakeWatch::Reason::over).has_value(); }));
 }
@@ -227,6 +232,19 @@ TEST_CASE("a pre-pull between two tries shows why, and can be cancelled") {
     return out.find("retrying") != std::string::npos && out.find("503 Busy") != std::string::npos;
   }));
   CHECK(run(rig.pulld.ctl({"cancel", "base"})).status == 0);
+  CHECK(rig.pulld.metric("pulld_pre_pull_images", R"(cause="cancelled")") == 1);
+}
+
+TEST_CASE(
+    "a pre-pull that waits for a credential provider tells both errors, and can be cancelled") {
+  WatchedRig rig{serial + "prePullImages: [base]"};
+  rig.watch.set_login_problem("the plugin exited with 1");
+  rig.sync();
+  rig.runtime.await_pull("base")->answer(unauthorized);
+  wait_for("a retry",
+           [&] { return rig.pulld.metric("pulld_pre_pull_images", "credentials") == 1; });
+  CHECK_THAT(run(rig.pulld.ctl({"warm"})).out, contains("401") && contains("exited with 1"));
+  CHECK(run(rig.pulld.ctl({"cancel", "base"})).out == "pre-pull of base: cancelled\n");
   CHECK(rig.pulld.metric("pulld_pre_pull_images", R"(cause="cancelled")") == 1);
 }
 

@@ -32,6 +32,8 @@ struct FakeWatch::Stream {
       found += field(2, field(1, login.username) + field(2, login.password) +
                             integer_field(3, login.from_pod_secret ? 1 : 0));
     }
+    if (const std::lock_guard lock{keeping}; !login_problem.empty())
+      found += field(3, login_problem);
     send(field(4, found));
     ++queries;
   }
@@ -57,6 +59,7 @@ struct FakeWatch::Stream {
   std::mutex writing;
   std::mutex keeping;
   std::vector<Report> reports;
+  std::string login_problem;
   std::atomic<std::size_t> queries = 0;
   std::atomic<bool> is_over = false;
   std::jthread reader;
@@ -95,6 +98,11 @@ void FakeWatch::tell_gone(const std::string& name, const std::string& pod_namesp
 
 void FakeWatch::tell_listed() {
   send(field(3, integer_field(1, 1)));
+}
+
+void FakeWatch::set_login_problem(const std::string& problem) {
+  const std::lock_guard lock{stream_->keeping};
+  stream_->login_problem = problem;
 }
 
 void FakeWatch::send(const std::string& from_watch) {

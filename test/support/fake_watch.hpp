@@ -41,6 +41,8 @@ class FakeWatch {
   void tell(const Pod& pod);
   void tell_gone(const std::string& name, const std::string& pod_namespace = "default");
   void tell_listed();
+  // Later answers to queries have it.
+  void set_login_problem(const std::string& problem);
   void send(const std::string& from_watch);
 
   [[nodiscard]] std::vector<Report> reports() const;

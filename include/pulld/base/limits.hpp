@@ -34,6 +34,8 @@ inline constexpr Duration runtime_wait = std::chrono::seconds{10};
 
 // Leases that no caller waits for: how many, for how long, and on how much disk. They hold nothing
 // when the image filesystem has less than the given share free.
+// A backstop for a pulld that never comes back. A lease's labels cannot be changed.
+inline constexpr Duration lease_time = std::chrono::hours{24};
 inline constexpr std::size_t idle_leases = 256;
 inline constexpr Duration idle_lease_time = std::chrono::minutes{10};
 inline constexpr Bytes idle_lease_bytes = 10 * gibibyte;

@@ -23,6 +23,7 @@ struct Submission {
   std::optional<scheduler::Priority> priority;  // In place of what the rules say.
   bool keeps_trying = false;                    // It is answered only by a success or a refusal.
   bool prefetch = false;                        // See scheduler::Request.
+  bool holds_layers = false;                    // Of a private image, for as long as a lease lasts.
   // A request with a login gets at least Secrecy::until_answered.
   privacy::Secrecy secrecy = privacy::Secrecy::none;
 };
@@ -57,6 +58,8 @@ class Engine {
   // Tells the callers that the operator cancelled their pulls. With `whole_pods`, the kubelet's
   // calls for their pods' other containers get the same answer.
   void cancel(const std::vector<scheduler::CallerId>& callers, bool whole_pods);
+  // For one that waits for credentials, and so has no caller. False if there is none.
+  bool cancel_pre_pull(const std::string& image);
 
   WatchSession& watch();
   // Images are fetched ahead only while it is: a kubelet that bypasses pulld could see them.
@@ -79,6 +82,8 @@ class Engine {
   [[nodiscard]] std::vector<scheduler::PullStatus> status() const;
   [[nodiscard]] scheduler::Summary summary() const;
   [[nodiscard]] telemetry::Warmth warmth() const;
+  // Those whose image someone who bypasses pulld could see, now or when their turn comes.
+  [[nodiscard]] int private_pulls() const;
   [[nodiscard]] const runtime::Backend& backend() const;
   // The pinned names that callers have asked for by digest.
   [[nodiscard]] const std::set<std::string>& asked_by_digest() const;

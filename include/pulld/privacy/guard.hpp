@@ -14,9 +14,8 @@ namespace pulld::privacy {
 enum class Secrecy {
   none,            // Anyone.
   until_answered,  // Anyone, once it is published. The attempt is sent even if it cannot be marked.
-  kept,            // Nobody.
-  // The same, but it is not sent if the node has an image of its name, which might lose that name.
-  kept_if_absent,
+  // Nobody. It is not sent if the node has an image of its name, which might lose that name.
+  kept,
 };
 
 struct Clearance {
@@ -40,6 +39,8 @@ class Guard {
 
   // Takes over a mark that an earlier pulld left. Until all are adopted, hides() knows too little.
   void adopt(Mark mark);
+  // No attempt is cleared before this, or it would take what an earlier pulld left for public.
+  void end_adoption();
 
   // Comes before every attempt, of any secrecy. `cleared` may run within the call, and does not run
   // after end().

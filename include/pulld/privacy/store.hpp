@@ -14,6 +14,7 @@ namespace pulld::privacy {
 struct Image {
   std::string id;
   std::vector<std::string> names;  // Its tags and digests.
+  bool pinned = false;             // By the runtime, as its sandbox image, which every pod gets.
 };
 
 // Says that an attempt with a login may have made a record of this name, which no pod may see. It
@@ -32,8 +33,10 @@ class Store {
   virtual ~Store() = default;
 
   virtual void list_images(std::function<void(std::optional<std::vector<Image>>)> done) = 0;
-  // The ids and names by which containers refer to their images; none after a failure.
-  virtual void list_used(std::function<void(std::set<std::string>)> done) = 0;
+  // The ids of those images that are open although no caller was told of them: a container uses
+  // them, or they came from no registry. Nothing after a failure.
+  virtual void find_open(const std::vector<Image>& images,
+                         std::function<void(std::optional<std::set<std::string>>)> done) = 0;
   virtual void remove_image(const std::string& id, std::function<void()> done) = 0;
   // A write that failed may still have taken effect.
   virtual void write_mark(const Mark& mark, Done done) = 0;

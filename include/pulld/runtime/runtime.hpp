@@ -12,6 +12,7 @@
 #include "pulld/rpc/reply.hpp"
 #include "pulld/scheduler/ids.hpp"
 #include "pulld/scheduler/inputs.hpp"
+#include "pulld/scheduler/policy.hpp"
 
 namespace boost::asio {
 class io_context;
@@ -102,6 +103,8 @@ class Runtime {
   [[nodiscard]] const Backend& backend() const;
   Upstream& upstream();
   PrivateImages& private_images();
+  // Nothing that a pull leaves behind is kept while less than this is free.
+  void set_disk_reserve(const scheduler::DiskReserve& reserve);
   // Keeps all that pulls of this normalised name leave behind, while the disk has room for it. Each
   // hold needs one let_go_of_layers.
   void hold_layers(const std::string& image);

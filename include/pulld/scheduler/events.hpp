@@ -62,7 +62,9 @@ struct Queued {
   bool rechecks_tag = false;  // For callers that joined an earlier pull after it had begun.
 };
 // The event's pod joined a pull that was already there.
-struct Merged {};
+struct Merged {
+  bool with_prefetch = false;  // Nobody was waiting for the pull.
+};
 // The event's pod stopped waiting.
 struct Left {};
 struct Started {
@@ -104,7 +106,8 @@ struct Finished {
   Duration unpacking;    // After the last byte.
   // When its pre-pull is tried again, as a new pull.
   std::optional<Duration> next_try;
-  Shortage shortage;  // For PullResult::no_space.
+  Shortage shortage;              // For PullResult::no_space.
+  bool follows_prefetch = false;  // Which brought its layers.
 };
 
 }  // namespace event

@@ -181,7 +181,8 @@ BlobInfo to_info(const api::InfoResponse& response) {
   };
   BlobInfo info{.size = to_size(response.info().size()),
                 .created_at = to_time(response.info().created_at()),
-                .has_references = has("containerd.io/gc.ref.")};
+                .has_references = has("containerd.io/gc.ref."),
+                .from_registry = has("containerd.io/distribution.source.")};
   for (const auto& label : labels) {
     if (label.key() == "containerd.io/gc.ref.content.config") info.config = label.value();
   }

@@ -58,6 +58,7 @@ struct BlobInfo {
   WallTime created_at;
   bool has_references = false;  // It keeps other blobs or snapshots from garbage collection.
   std::string config;           // The digest of a labelled manifest's config.
+  bool from_registry = false;   // A pull has fetched it, or found it there.
 };
 
 // Something that a lease holds, in containerd's terms.

@@ -40,7 +40,10 @@ void IdleLeases::hold(const std::string& image) {
 }
 
 void IdleLeases::let_go(const std::string& image) {
-  end_use(make_lease_id(image, 0));
+  const std::string like = make_lease_id(image, 0);
+  end_use(like);
+  // Their idle time begins now, so that a restart of pulld or of a pod finds them.
+  for (const std::string& id : of_same_image(like)) kept_.at(id).since = Instant::clock::now();
   settle();
 }
 
@@ -131,7 +134,7 @@ void IdleLeases::settle() {
   const auto space =
       kept_.empty() ? scheduler::DiskSpace{} : measure_disk(backend_.image_filesystem);
   const auto disk =
-      space.total > 0 ? std::optional{Disk{space.total, space.available}} : std::nullopt;
+      space.total > 0 ? std::optional{Disk{space.total, space.available, reserve_}} : std::nullopt;
   const auto in_use = [this](const std::string& id) { return is_image_in_use(id); };
   const Retention retention = decide_retention(kept_, Instant::clock::now(), disk, in_use);
   held_ = retention.held;

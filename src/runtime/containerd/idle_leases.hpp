@@ -34,6 +34,8 @@ class IdleLeases {
   void hold(const std::string& image);
   void let_go(const std::string& image);
   [[nodiscard]] bool keeps(const std::string& image) const;
+  // It counts from the next review.
+  void set_reserve(const scheduler::DiskReserve& reserve) { reserve_ = reserve; }
   // Takes over a lease that an earlier pulld left behind. Ignores one that it already has.
   void adopt(const LeaseInfo& lease);
   // Once the deletions under way are done, runs clean_up_snapshots() under this lease.
@@ -63,6 +65,7 @@ class IdleLeases {
   const Backend& backend_;
   std::function<void()> changed_;
   Timer timer_;
+  scheduler::DiskReserve reserve_;
 
   std::map<std::string, int, std::less<>> images_in_use_;  // Pulls and holds, by image_prefix().
   IdleLeaseMap kept_;

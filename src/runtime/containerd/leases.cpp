@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "pulld/base/limits.hpp"
 #include "pulld/runtime/classify.hpp"
 #include "pulld/telemetry/telemetry.hpp"
 #include "retention.hpp"
@@ -16,8 +17,6 @@ using namespace std::chrono_literals;
 constexpr Duration patience = 10s;
 // Short, as a call that times out is what sets off the check for a hang.
 constexpr Duration creation_patience = 3s;
-// Only a backstop, for a pulld that never comes back: a lease's labels cannot be changed.
-constexpr Duration lifetime = 24h;
 
 std::mt19937_64 seeded() {
   std::random_device device;
@@ -53,8 +52,9 @@ void Leases::ensure(scheduler::PullId pull, const std::string& image, Ensured do
     retire_if_done(pull);
     done(exists ? rpc::Status{} : status, id);
   };
-  containerd_.create_lease(lease.id, LeasePurpose::pull, WallTime::clock::now() + lifetime,
-                           within(creation_patience), std::move(created));
+  containerd_.create_lease(lease.id, LeasePurpose::pull,
+                           WallTime::clock::now() + limits::lease_time, within(creation_patience),
+                           std::move(created));
 }
 
 void Leases::release(scheduler::PullId pull, Disposal disposal) {

@@ -24,6 +24,13 @@ constexpr Duration load_retry_delay = 5s;
 // These are enough to learn whether the whole runtime hangs, or only its leases.
 constexpr int load_tries = 3;
 
+// A pull that ends also names its image by digest.
+bool has_only_tags(const privacy::Image& image) {
+  return !image.names.empty() && std::ranges::none_of(image.names, [](const std::string& name) {
+    return name.find('@') != std::string::npos;
+  });
+}
+
 }  // namespace
 
 PrivacyStore::PrivacyStore(boost::asio::io_context& io, Client& client, const Backend& backend)
@@ -53,7 +60,8 @@ void PrivacyStore::load_marks() {
 }
 
 void PrivacyStore::set_known() {
-  known_ = true;
+  if (std::exchange(known_, true)) return;
+  guard_.end_adoption();
   for (const auto& [number, known] : std::exchange(awaiting_marks_, {})) known();
 }
 
@@ -105,13 +113,41 @@ void PrivacyStore::list_images(
   runtime::list_images(client_, std::move(done));
 }
 
-void PrivacyStore::list_used(std::function<void(std::set<std::string>)> done) {
+void PrivacyStore::find_open(const std::vector<privacy::Image>& images, FoundOpen done) {
+  auto listed = [this, images, done = std::move(done)](const rpc::Reply& reply) {
+    cri::ListContainersResponse response;
+    if (!reply.status.ok() || !response.ParseFromString(reply.body)) return done({});
+    const std::set<std::string> used = images_in_use(response);
+    const auto is_used = [&used](const std::string& name) { return used.contains(name); };
+    std::set<std::string> open;
+    std::vector<std::string> maybe_imported;
+    for (const privacy::Image& image : images) {
+      if (is_used(image.id) || std::ranges::any_of(image.names, is_used)) {
+        open.insert(image.id);
+      } else if (has_only_tags(image)) {
+        maybe_imported.push_back(image.id);
+      }
+    }
+    add_imported(std::move(maybe_imported), std::move(open), done);
+  };
   client_.call(
       {.method = std::string{methods::list_containers}, .deadline = within(short_patience)},
-      std::string{}, [done = std::move(done)](const rpc::Reply& reply) {
-        cri::ListContainersResponse response;
-        done(response.ParseFromString(reply.body) ? images_in_use(response)
-                                                  : std::set<std::string>{});
+      std::string{}, std::move(listed));
+}
+
+// An image's id is the digest of its config, which a pull labels before it makes any record.
+void PrivacyStore::add_imported(std::vector<std::string> ids, std::set<std::string> open,
+                                FoundOpen done) {
+  if (ids.empty()) return done(std::move(open));
+  const std::string id = std::move(ids.back());
+  ids.pop_back();
+  containerd_.blob_info(
+      id, within(short_patience),
+      [this, id, ids = std::move(ids), open = std::move(open), done = std::move(done)](
+          const rpc::Status& status, const BlobInfo& config) mutable {
+        if (!status.ok() && status.code != rpc::Code::not_found) return done({});
+        if (status.ok() && !config.from_registry) open.insert(id);
+        add_imported(std::move(ids), std::move(open), std::move(done));
       });
 }
 

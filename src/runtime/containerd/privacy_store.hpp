@@ -30,8 +30,10 @@ class PrivacyStore final : public PrivateImages, private privacy::Store {
   void when_at_rest(Duration patience, std::function<void()> done) override;
 
  private:
+  using FoundOpen = std::function<void(std::optional<std::set<std::string>>)>;
+
   void list_images(std::function<void(std::optional<std::vector<privacy::Image>>)> done) override;
-  void list_used(std::function<void(std::set<std::string>)> done) override;
+  void find_open(const std::vector<privacy::Image>& images, FoundOpen done) override;
   void remove_image(const std::string& id, std::function<void()> done) override;
   void write_mark(const privacy::Mark& mark, Done done) override;
   void erase_mark(const std::string& key, Done done) override;
@@ -39,6 +41,7 @@ class PrivacyStore final : public PrivateImages, private privacy::Store {
   [[nodiscard]] Instant now() const override { return Instant::clock::now(); }
   void wake_at(Instant when) override;
 
+  void add_imported(std::vector<std::string> ids, std::set<std::string> open, FoundOpen done);
   void load_marks();
   void set_known();
   void report_rest();

@@ -26,7 +26,9 @@ bool is_hex(std::string_view text) {
 }
 
 bool is_nearly_full(const Disk& disk) {
-  return disk.available < disk.total / 100 * limits::idle_lease_free_percent;
+  const auto share = static_cast<Bytes>(static_cast<double>(disk.total) * disk.reserve.share);
+  return disk.available <
+         std::max({disk.total / 100 * limits::idle_lease_free_percent, share, disk.reserve.bytes});
 }
 
 Bytes budget(std::optional<Disk> disk) {
@@ -72,7 +74,8 @@ Retention decide_retention(const IdleLeaseMap& leases, Instant now, std::optiona
     Bytes adds = 0;
     for (const auto& [name, bytes] : use) adds += counted.contains(name) ? 0 : bytes;
 
-    const bool expired = now - lease.since >= limits::idle_lease_time && !is_image_in_use(id);
+    const bool expired =
+        now - lease.since >= (is_image_in_use(id) ? limits::lease_time : limits::idle_lease_time);
     const bool empty = lease.use && use.empty();
     if (expired || empty || kept == places || retention.held + adds > budget(disk)) {
       retention.surplus.push_back(id);

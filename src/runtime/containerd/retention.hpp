@@ -10,6 +10,7 @@
 
 #include "content.hpp"
 #include "pulld/base/units.hpp"
+#include "pulld/scheduler/policy.hpp"
 
 // Which leases are pulld's, and which of those that no caller waits for are worth their disk.
 namespace pulld::runtime {
@@ -40,6 +41,7 @@ using IdleLeaseMap = std::map<std::string, IdleLease>;  // By id.
 struct Disk {
   Bytes total = 0;
   Bytes available = 0;
+  scheduler::DiskReserve reserve;
 };
 
 struct Retention {
@@ -47,8 +49,8 @@ struct Retention {
   Bytes held = 0;                    // By the others.
 };
 
-// Keeps the newest leases that fit the limits on age, number and disk. Age does not count against
-// a lease whose image is being pulled.
+// Keeps the newest leases that fit the limits on age, number and disk. A lease whose image is being
+// pulled or held may stay until containerd expires it.
 Retention decide_retention(const IdleLeaseMap& leases, Instant now, std::optional<Disk> disk,
                            const std::function<bool(const std::string& id)>& is_image_in_use);
 

@@ -85,6 +85,9 @@ class ContainerdSource final : public ProgressSource {
     if (outcome == Outcome::disk_full) leases_.clean_up_disk();
   }
 
+  void set_disk_reserve(const scheduler::DiskReserve& reserve) override {
+    leases_.idle().set_reserve(reserve);
+  }
   void hold_layers(const std::string& image) override { leases_.idle().hold(image); }
   void let_go_of_layers(const std::string& image) override { leases_.idle().let_go(image); }
   bool has_layers(const std::string& image) override { return leases_.idle().keeps(image); }

@@ -29,11 +29,12 @@ class Loader {
     const Node* cluster = find_named(root, "cluster", context->text_of("cluster"));
     if (cluster == nullptr) return Failure{path_ + " lacks the cluster of its current context"};
     read_cluster(*cluster);
-    // The kubelet sends no credentials without TLS either.
-    if (const Node* user = find_named(root, "user", context->text_of("user"));
-        user != nullptr && config_.server.is_tls()) {
-      read_user(*user, *cluster);
+    const Node* user = find_named(root, "user", context->text_of("user"));
+    if (user == nullptr && !context->text_of("user").empty()) {
+      return Failure{path_ + " lacks the user of its current context"};
     }
+    // The kubelet sends no credentials without TLS either.
+    if (user != nullptr && config_.server.is_tls()) read_user(*user, *cluster);
     if (!problem_.empty()) return Failure{path_ + ": " + problem_};
     return std::move(config_);
   }

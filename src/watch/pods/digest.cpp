@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <set>
 
 #include "../document.hpp"
@@ -195,6 +196,9 @@ PodUpdate read_pod(const Node& object, const ObjectText& text, const std::string
   } else if (update.problem.empty()) {
     pod.kind = Kind::live;
     read_needs(object, pod);
+  } else {
+    // pulld outranks no pod that it does not know, so a tenant could gain by this.
+    pod.needs.priority = std::numeric_limits<std::int32_t>::min();
   }
   return update;
 }

@@ -48,7 +48,7 @@ struct PodDigest {
     live,
     ended,       // Also deleted, or being deleted.
     mirror,      // Whatever its phase.
-    unreadable,  // Only its name is known.
+    unreadable,  // Only its name is known. It has the lowest priority.
   };
 
   Kind kind = Kind::unreadable;

@@ -88,16 +88,22 @@ void Reflector::list() {
     items->feed(bytes);
     return true;
   };
-  api_.send({.path = pods_path(), .time_limit = list_time, .received = received},
-            [this, items, all_identified](const ApiReply& reply) {
-              if (reply.problem.empty()) {
-                finish_list(items->envelope(), *all_identified);
-                return;
-              }
-              // The server cannot serve that version, as after a restore of etcd.
-              if (reply.status == 410 || reply.status == 504) resource_version_.clear();
-              retry("cannot list pods: " + reply.problem, reply.retry_after);
-            });
+  api_.send(
+      {.path = pods_path(), .time_limit = list_time, .received = received},
+      [this, items, all_identified](const ApiReply& reply) {
+        if (reply.problem.empty()) {
+          finish_list(items->envelope(), *all_identified);
+          return;
+        }
+        // The server cannot serve that version, as after a restore of etcd.
+        if (reply.status == 410 || reply.status == 504) resource_version_.clear();
+        const bool may_be_misnamed = reply.status == 403;
+        retry(
+            fmt::format(
+                "cannot list the pods of node \"{}\": {}{}", node_name_, reply.problem,
+                may_be_misnamed ? " (if the node has another name, give it with --node-name)" : ""),
+            reply.retry_after);
+      });
 }
 
 void Reflector::finish_list(const ObjectText& envelope, bool all_identified) {

@@ -8,6 +8,10 @@ namespace {
 
 using Kind = PodDigest::Kind;
 
+bool is_live(const PodDigest& pod) {
+  return pod.kind == Kind::live || pod.kind == Kind::unreadable;
+}
+
 PodName name_in_events(const PodDigest& pod) {
   PodName name = pod.id;
   if (pod.kind == Kind::mirror) name.uid = pod.static_uid;
@@ -32,7 +36,7 @@ bool PodTable::put(PodDigest pod) {
   if (known != present_.end() && pod.kind == Kind::unreadable) return true;
 
   const PodDigest* before = live(uid);
-  const bool is_news = pod.kind == Kind::live && (before == nullptr || before->needs != pod.needs);
+  const bool is_news = is_live(pod) && (before == nullptr || before->needs != pod.needs);
   present_[uid] = std::move(pod);
   if (is_news) observers_.changed(uid);
   return true;
@@ -57,7 +61,7 @@ void PodTable::end_list() {
 
 const PodDigest* PodTable::live(const std::string& uid) const {
   const auto known = present_.find(uid);
-  return known != present_.end() && known->second.kind == Kind::live ? &known->second : nullptr;
+  return known != present_.end() && is_live(known->second) ? &known->second : nullptr;
 }
 
 bool PodTable::knows(const PodName& pod) const {
@@ -69,7 +73,7 @@ bool PodTable::knows(const PodName& pod) const {
 std::vector<std::string> PodTable::uids_to_tell() const {
   std::vector<std::string> uids;
   for (const auto& [uid, pod] : present_) {
-    if (pod.kind == Kind::live) uids.push_back(uid);
+    if (is_live(pod)) uids.push_back(uid);
   }
   uids.insert(uids.end(), ended_.begin(), ended_.end());
   return uids;

@@ -21,12 +21,17 @@ TEST_CASE("a pod's images are fetched while its init container runs, and no byte
   REQUIRE(rig.starts(web, "init-0"));
   const int fetched = rig.layer_requests(app) + rig.layer_requests(sidecar);
   const int resolves = rig.registry.traffic(app).resolves;
+  const auto downloads = [&] {
+    return rig.node.pulld().metric("pulld_download_duration_seconds_count");
+  };
+  const double downloads_ahead = downloads();
 
   rig.node.collect_garbage();
   rig.release_init();
   CHECK(rig.starts(web, "main-0"));
   CHECK(rig.starts(web, "main-1"));
   CHECK(rig.layer_requests(app) + rig.layer_requests(sidecar) == fetched);
+  CHECK(downloads() == downloads_ahead);
   // The kubelet's record of who may use the image rests on a pull of its own.
   CHECK(rig.registry.traffic(app).resolves > resolves);
 }

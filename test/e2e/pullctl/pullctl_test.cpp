@@ -25,6 +25,11 @@ Output pull_with_auth(const Pulld& pulld, const std::string& image, const std::s
   return run(command);
 }
 
+std::string add_private(Registry& registry, const std::string& version) {
+  return registry.add(
+      {.name = "private", .content = {own_layers(version, megabyte)}, .login = "me:hunter2"});
+}
+
 TEST_CASE("status tells a hung pull, and how far it came") {
   if (!have_node("pullctl status on containerd")) return left_out();
   Registry registry;
@@ -60,9 +65,7 @@ TEST_CASE("a Docker config's login works, and containerd's echo of a malformed o
   Node node;
   node.trust(registry.host());
   const Pulld& pulld = node.start_pulld();
-  ImageSpec spec = sized_image("private", megabyte);
-  spec.login = "me:hunter2";
-  const std::string image = registry.add(spec);
+  const std::string image = add_private(registry, "first");
 
   const Output malformed = pull_with_auth(pulld, image, "aHVudGVyMg==");  // hunter2
   CHECK(malformed.status == 1);
@@ -99,9 +102,7 @@ TEST_CASE("an image pulled with credentials is kept private, unless it is for al
   Node node;
   node.trust(registry.host());
   const Pulld& pulld = node.start_pulld();
-  ImageSpec spec = sized_image("private", megabyte);
-  spec.login = "me:hunter2";
-  const std::string image = registry.add(spec);
+  const std::string image = add_private(registry, "first");
 
   const Output kept = pull_with_auth(pulld, image, login, {"-o", "json"});
   CHECK_THAT(kept.err, contains(image + ": kept private"));
@@ -113,6 +114,14 @@ TEST_CASE("an image pulled with credentials is kept private, unless it is for al
              contains(image + ": every pod on this node can use it"));
   CHECK(node.runtime().has_image(image));
   CHECK(registry.traffic("private").layer_bytes == fetched);
+
+  // To keep the tag's new image private would leave the node without that tag.
+  const std::string first_id = registry.image("private").id;
+  add_private(registry, "second");
+  const Output again = pull_with_auth(pulld, image, login);
+  CHECK(again.out == image + " " + first_id + "\n");
+  CHECK_THAT(again.err, contains("the node has it already, so it is not kept private"));
+  CHECK(node.runtime().has_image(image));
 }
 
 }  // namespace

@@ -99,6 +99,11 @@ users:
   CHECK(eventually([&] { return machine.property(watch, "NRestarts") == "1"; }));
   CHECK(node.comes_to_run(watch));
 
+  machine.write("/etc/default/kubelet", "AWS_PROFILE=changed\n");
+  machine.systemctl({"restart", kubelet});
+  CHECK(
+      eventually([&] { return contains("AWS_PROFILE=changed").match(node.of_watch("environ")); }));
+
   CHECK_THAT(node.pullctl({"setup", "--undo", "--restart-kubelet"}), !contains("may be visible"));
   CHECK(machine.property(watch, "ActiveState") == "inactive");
   CHECK(node.comes_to_run(kubelet));

@@ -17,6 +17,7 @@ class Daemon final : public privacy::Store, public std::enable_shared_from_this<
     double failure_chance = 0;   // Of each call to the runtime.
     bool forgets_marks = false;  // A sabotage, as are the next.
     bool removes_nothing = false;
+    bool pulls_before_adopting = false;
   };
 
   Daemon(Agenda& agenda, Dice& dice, RecordStore& runtime, const Faults& faults,
@@ -28,6 +29,7 @@ class Daemon final : public privacy::Store, public std::enable_shared_from_this<
         removing_{std::move(removing)} {}
 
   privacy::Guard guard{*this};
+  bool has_adopted = false;  // No reply with images is passed on before.
 
   // The task runs only if this life has not ended by then.
   template <class Task>
@@ -55,8 +57,11 @@ class Daemon final : public privacy::Store, public std::enable_shared_from_this<
     call([](RecordStore& runtime) { return std::optional{runtime.images()}; }, std::move(done));
   }
 
-  void list_used(std::function<void(std::set<std::string>)> done) override {
-    runtime_.later(if_alive([this, done] { done(runtime_.used); }));
+  void find_open(const std::vector<privacy::Image>& /*images*/,
+                 std::function<void(std::optional<std::set<std::string>>)> done) override {
+    runtime_.later(if_alive([this, done] {
+      done(dice_.chance(faults_.failure_chance) ? std::nullopt : std::optional{runtime_.used});
+    }));
   }
 
   void remove_image(const std::string& id, std::function<void()> done) override {

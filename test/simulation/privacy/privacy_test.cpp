@@ -1,6 +1,7 @@
 #include <map>
 #include <string>
 
+#include "privacy/cover.hpp"
 #include "support/catch.hpp"
 #include "world.hpp"
 
@@ -32,7 +33,15 @@ TEST_CASE("promise 9: no pod sees an image that came with a login, wherever pull
   }
 }
 
+TEST_CASE("the runtime's sandbox image is never private, whichever pod names it") {
+  const pulld::privacy::Mark mark{.name = "r/pause:3"};
+  const std::vector marks{&mark};
+  CHECK(is_private({.id = "x", .names = {"r/pause:3"}}, marks));
+  CHECK_FALSE(is_private({.id = "x", .names = {"r/pause:3"}, .pinned = true}, marks));
+}
+
 TEST_CASE("the simulation catches a broken guard") {
   CHECK(broken_in(50, {.forgets_marks = true}).contains("a pod saw a private image"));
   CHECK(broken_in(50, {.removes_nothing = true}).contains("a private image was left on the node"));
+  CHECK_FALSE(broken_in(500, {.pulls_before_adopting = true}).empty());
 }

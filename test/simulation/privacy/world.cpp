@@ -63,7 +63,18 @@ class World {
       require(!runtime_.used.contains(id), "an image that a container uses was removed");
       require(!published_in_this_life_.contains(id), "a published image was removed");
     });
-    for (const auto& [key, mark] : runtime_.marks) daemon_->guard.adopt(mark);
+    if (faults_.pulls_before_adopting) daemon_->guard.end_adoption();
+    runtime_.later([this, adopt = daemon_->if_alive([this](const auto& marks) {
+      adopt_all(marks);
+    })] { runtime_.later([adopt, marks = runtime_.marks] { adopt(marks); }); });
+    // The kubelet's next calls are waiting already.
+    for (int i = 0; i < 3 && agenda_.now() < busy_until; ++i) pull();
+  }
+
+  void adopt_all(const std::map<std::string, privacy::Mark>& marks) {
+    for (const auto& [key, mark] : marks) daemon_->guard.adopt(mark);
+    daemon_->guard.end_adoption();
+    daemon_->has_adopted = true;
   }
 
   void kill() {
@@ -87,7 +98,7 @@ class World {
   void pull() {
     const auto& [name, image_id] = *std::next(registry_.begin(), dice_.between(0, 5));
     const Secrecy secrecy =
-        dice_.one_of({Secrecy::kept_if_absent, Secrecy::kept,
+        dice_.one_of({Secrecy::kept, Secrecy::kept,
                       image_id == "open" ? Secrecy::none : Secrecy::until_answered});
     const privacy::Guard::AttemptId id = ++attempts_;
     const auto pull = pulls_[id] =
@@ -145,6 +156,7 @@ class World {
   }
 
   void look() {
+    if (!daemon_->has_adopted) return;
     auto check = [this, asked = agenda_.now(), asked_at = daemon_->now()](const auto& images) {
       for (const privacy::Image& image : images) {
         const bool is_hidden = daemon_->guard.hides(image, asked_at);

@@ -70,6 +70,7 @@ api::WarmResponse cold_node() {
   add_pre_pull(warmth, "r.test/base:21", "present");
   warmth.mutable_pre_pulls(0)->set_kept_private(true);
   add_pre_pull(warmth, "r.test/typo:1", "failed", "not found");
+  warmth.mutable_pre_pulls()->rbegin()->set_cause("refused");
   api::Pin& pin = *warmth.add_pins();
   pin.set_pattern("r.test/os/*");
   pin.add_images("r.test/os/a:1");
@@ -245,12 +246,14 @@ PATTERN        PINS
 r.test/os/*    r.test/os/a:1
 r.test/os/*    r.test/os/b:2
 r.test/unused  <none>)");
-  CHECK(json::parse(to_json(cold_node())).dump() ==
-        R"({"pins":[{"images":["r.test/os/a:1","r.test/os/b:2"],"pattern":"r.test/os/*"},)"
-        R"({"images":[],"pattern":"r.test/unused"}],"prePulls":[)"
-        R"({"image":"r.test/base:21","keptPrivate":true,"reason":null,"state":"present"},)"
-        R"({"image":"r.test/typo:1","keptPrivate":false,"reason":"not found","state":"failed"}],)"
-        R"("warm":false})");
+  CHECK(
+      json::parse(to_json(cold_node())).dump() ==
+      R"({"pins":[{"images":["r.test/os/a:1","r.test/os/b:2"],"pattern":"r.test/os/*"},)"
+      R"({"images":[],"pattern":"r.test/unused"}],"prePulls":[)"
+      R"({"cause":null,"image":"r.test/base:21","keptPrivate":true,"reason":null,"state":"present"},)"
+      R"({"cause":"refused","image":"r.test/typo:1","keptPrivate":false,"reason":"not found",)"
+      R"("state":"failed"}],)"
+      R"("warm":false})");
 }
 
 TEST_CASE("a node is warm only if every pre-pull is present") {

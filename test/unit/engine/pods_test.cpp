@@ -28,7 +28,14 @@ TEST_CASE("known and gone pods are bounded") {
   for (std::size_t i = 0; i <= limits::remembered_gone_pods; ++i) pods.note_gone(std::to_string(i));
   CHECK_FALSE(pods.refusal("0", {}));
   CHECK(pods.refusal("1", {}));
-  CHECK_FALSE(pods.note("1", 0));
+}
+
+TEST_CASE("a gone pod that a restored cluster brings back is served again") {
+  Pods pods;
+  pods.note_gone("web");
+  REQUIRE(pods.refusal("web", {}));
+  CHECK(pods.note("web", 0));
+  CHECK_FALSE(pods.refusal("web", {}));
 }
 
 }  // namespace

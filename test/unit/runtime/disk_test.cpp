@@ -57,6 +57,22 @@ TEST_CASE("an idle lease does not expire while its image is being pulled") {
   CHECK(decide_retention(leases, now, small_disk, in_use).surplus == Ids{"b"});
 }
 
+TEST_CASE("a lease that containerd has expired is forgotten, even if its image is held") {
+  const IdleLeaseMap leases{{"a", {.since = now - 23h}}, {"b", {.since = now - 24h}}};
+  const auto in_use = [](const std::string& /*id*/) { return true; };
+  CHECK(decide_retention(leases, now, small_disk, in_use).surplus == Ids{"b"});
+}
+
+TEST_CASE("no lease is kept within the kubelet's thresholds") {
+  const IdleLeaseMap leases{{"a", {.since = now}}};
+  Disk disk = small_disk;
+  disk.reserve = {.share = 0.5, .bytes = 50'000};
+  CHECK(surplus(leases, disk).empty());
+  disk.reserve =
+      GENERATE(scheduler::DiskReserve{.share = 0.51}, scheduler::DiskReserve{.bytes = 50'001});
+  CHECK(surplus(leases, disk) == Ids{"a"});
+}
+
 TEST_CASE("a lease that holds nothing goes at once") {
   CHECK(surplus({{"a", idle(0s, {})}}) == Ids{"a"});
 }

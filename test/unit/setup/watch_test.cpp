@@ -103,6 +103,8 @@ TEST_CASE("pulld-watch gets the kubelet's environment, and no report shows its v
              !contains("sesame") && !contains("_ARGS") && !contains("User=") && !contains("HOME"));
   setup::Service watch = service_of(node, watch_unit);
   CHECK(watch.variables["HTTPS_PROXY"] == "http://me:hunter2@proxy");
+  CHECK(std::filesystem::status(node.path(watch_drop_in)).permissions() ==
+        std::filesystem::perms{0600});
   CHECK(watch.variables["NOTE"] == "a \"b\"");
   CHECK(watch.variables["AWS_SECRET_ACCESS_KEY"] == "sesame");
 
@@ -112,6 +114,16 @@ TEST_CASE("pulld-watch gets the kubelet's environment, and no report shows its v
   CHECK(watch.user == "root");
   CHECK(watch.working_directory == "/var/lib/kubelet");
   CHECK_THAT(node.set_up({.dry_run = true, .undo = true}), !contains("hunter2"));
+}
+
+TEST_CASE("pulld-watch starts with a kubelet that does not run yet, after the same units") {
+  FakeNode node;
+  node.write(kubelet_override, "[Unit]\nAfter=cloud-final.service\n");
+  node.runs.erase("kubelet.service");
+  node.set_up();
+  CHECK_FALSE(node.runs.contains(watch_unit));
+  CHECK(std::ranges::count(service_of(node, watch_unit).after, "cloud-final.service") == 1);
+  CHECK(std::ranges::count(findings(node), "watch-down") == 0);
 }
 
 TEST_CASE("a standalone kubelet gets no pulld-watch, and is told so") {

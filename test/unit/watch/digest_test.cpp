@@ -115,6 +115,7 @@ TEST_CASE("a huge pod still tells its name, its version and its deletion") {
   CHECK_THAT(update.problem, contains("over the limit of 200"));
   CHECK(update.pod.kind == Kind::unreadable);
   CHECK(update.pod.id.uid == "u");
+  CHECK(update.pod.needs.priority == INT32_MIN);
   CHECK(update.resource_version == "7");
   CHECK(read_list_item(object(pod_json(spec, "", R"("deletionTimestamp":"t")"), 200)).pod.kind ==
         Kind::ended);

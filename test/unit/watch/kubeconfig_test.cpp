@@ -76,6 +76,16 @@ TEST_CASE("what is wrong with a kubeconfig is named") {
   CHECK_THAT(load("", "server: 'ftp://a'").problem(), contains("not an https or http URL"));
 }
 
+TEST_CASE("a context whose user is missing is not taken for an anonymous one") {
+  const auto read = [](const std::string& /*path*/) -> Result<std::string> {
+    return std::string{R"(
+current-context: here
+contexts: [{name: here, context: {cluster: c, user: u}}]
+clusters: [{name: c, cluster: {server: api}}])"};
+  };
+  CHECK(load_kubeconfig("conf", read).problem() == "conf lacks the user of its current context");
+}
+
 Result<ExecCredential> credential(const std::string& status, std::string_view version = "v1") {
   return parse_exec_credential(
       R"({"kind":"ExecCredential","apiVersion":"v1","status":{)" + status + "}}", version);

@@ -60,6 +60,12 @@ TEST_CASE_METHOD(Pods, "a pod is told when it changes, and its end once") {
   CHECK(left == Texts{"a"});
 }
 
+TEST_CASE_METHOD(Pods, "a pod that was never readable is told, so that it outranks no other") {
+  put(pod("a", Kind::unreadable));
+  CHECK(told() == Texts{"a"});
+  CHECK(table.uids_to_tell() == Texts{"a"});
+}
+
 TEST_CASE_METHOD(Pods, "a mirror pod is never told, and stands for its static pod in events") {
   put(pod("m", Kind::mirror));
   CHECK(table.knows({"static", "shop", "web"}));
