@@ -98,18 +98,14 @@ TEST_CASE_METHOD(WatchRig, "an exec plugin may fail, and may give a certificate"
 
 TEST_CASE_METHOD(WatchRig, "a server with the wrong name or authority gets no request") {
   const std::string server = fmt::format("server: 'https://127.0.0.1:{}'", api.port());
-  std::string cause;
-  SECTION("name") {
+  const std::string cause = GENERATE("hostname mismatch", "IP address mismatch", "is not trusted");
+  CAPTURE(cause);
+  if (cause == "hostname mismatch") {
     write_kubeconfig("token: t", server + ", tls-server-name: other.invalid");
-    cause = "hostname mismatch";
-  }
-  SECTION("address") {
+  } else if (cause == "IP address mismatch") {
     write_kubeconfig("token: t", server + ", tls-server-name: 127.0.0.2");
-    cause = "IP address mismatch";
-  }
-  SECTION("authority") {
+  } else {
     write_file(dir / "etc/ca.crt", Certificate{"another"}.pem());
-    cause = "is not trusted";
   }
   start();
   wait_for("the refusal", [&] {
@@ -125,11 +121,11 @@ TEST_CASE_METHOD(WatchRig, "it goes through the kubeconfig's proxy, or the envir
   const std::string scheme = GENERATE("http", "https");
   const std::string proxy = fmt::format("{}://u:p@127.0.0.1:{}", scheme, api.port());
   const std::string server = "server: 'https://api.invalid:6443/prefix'";
-  SECTION("proxy-url") {
+  const bool in_kubeconfig = GENERATE(true, false);
+  if (in_kubeconfig) {
     write_kubeconfig("token: t", server + ", proxy-url: '" + proxy + "'");
     start();
-  }
-  SECTION("HTTPS_PROXY") {
+  } else {
     write_kubeconfig("token: t", server);
     start({}, {{"HTTPS_PROXY", proxy}});
   }

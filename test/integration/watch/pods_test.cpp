@@ -88,6 +88,7 @@ TEST_CASE_METHOD(WatchRig, "a malformed or huge object is logged and harms nothi
   CHECK(pulld->next_text() == "starting");
   const Exchange watch =
       answer_list({pod_json("huge", "a:1", "", padding), "{nonsense}", pod_json("a", "a:1")});
+  CHECK(pulld->next_text() == "pod huge");
   CHECK(pulld->next_text() == "pod a a:1");
   CHECK(pulld->next_text() == "listed");
   watch.stream("not JSON\n" + event_line("MODIFIED", pod_json("a", "a:1", "", padding)));

@@ -200,26 +200,29 @@ TEST_CASE("undo goes on if pulld cannot confirm that, and says so") {
   const auto stock = node.snapshot();
   const bool watched = GENERATE(true, false);
   node.set_up({.watch_pods = watched, .restart_kubelet = true});
-  bool warns = watched;
+  const auto undo_warns = [&] {
+    const std::string said = node.set_up({.restart_kubelet = true, .undo = true});
+    return (contains(may_be_visible) && contains("pulld/image")).match(said);
+  };
 
   SECTION("a private pull goes on") {
     node.alter_daemon = [](auto& daemon) { daemon.private_pulls = 1; };
-    warns = true;
+    CHECK(undo_warns());
   }
   SECTION("pulld does not reach the runtime") {
     node.alter_daemon = [](auto& daemon) { daemon.runtime_reachable = false; };
+    CHECK(undo_warns() == watched);
   }
   SECTION("pulld was killed, and its socket is closed") {
     node.alter_daemon = [](auto& daemon) { daemon.error = "refused"; };
     node.pulld_properties = "ExecMainCode=2\nExecMainStatus=9\nActiveState=inactive\n";
+    CHECK(undo_warns() == watched);
   }
   SECTION("pulld was stopped cleanly, which is enough") {
     node.alter_daemon = [](auto& daemon) { daemon.error = "refused"; };
     node.pulld_properties = "ExecMainCode=1\nExecMainStatus=0\nActiveState=inactive\n";
-    warns = false;
+    CHECK_FALSE(undo_warns());
   }
-  const std::string said = node.set_up({.restart_kubelet = true, .undo = true});
-  CHECK((contains(may_be_visible) && contains("pulld/image")).match(said) == warns);
   CHECK(node.snapshot() == stock);
   CHECK(node.runs["kubelet.service"] == 3);
 }

@@ -56,15 +56,11 @@ TEST_CASE_METHOD(Pacer, "a new reason is written at once, and ends the update of
 TEST_CASE_METHOD(Pacer, "a cancelled text is not written, even if its write was under way") {
   pacer.report(now, pod(), Reason::waiting, "waiting");
   const EventWrite taken = pacer.take(now).value();
-  SECTION("cancel") {
-    pacer.cancel(pod());
-  }
-  SECTION("cancel all") {
-    pacer.cancel_all();
-  }
-  SECTION("forget") {
-    pacer.forget(pod());
-  }
+  const std::string way = GENERATE("cancel", "cancel all", "forget");
+  CAPTURE(way);
+  if (way == "cancel") pacer.cancel(pod());
+  if (way == "cancel all") pacer.cancel_all();
+  if (way == "forget") pacer.forget(pod());
   pacer.finish(now, taken, Outcome::postponed);
   CHECK_FALSE(pacer.next_due());
 }
