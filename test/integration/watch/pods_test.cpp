@@ -58,10 +58,10 @@ TEST_CASE_METHOD(WatchRig, "a watch that ends or breaks is resumed from the last
 TEST_CASE_METHOD(WatchRig,
                  "after 410 it lists again, no older than before, and tells the difference") {
   const Exchange watch = start_watching({pod_json("same", "a:1"), pod_json("vanished", "a:1")});
-  SECTION("in the stream") {
+  const bool in_the_stream = GENERATE(true, false);
+  if (in_the_stream) {
     watch.stream(event_line("ERROR", R"({"code":410})"));
-  }
-  SECTION("as the status") {
+  } else {
     watch.end_stream();
     api.next().reply(410);
   }
