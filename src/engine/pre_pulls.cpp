@@ -23,7 +23,7 @@ using State = telemetry::PrePullState;
 struct PrePulls::Entry {
   Entry(boost::asio::io_context& io, std::string image) : status{std::move(image)}, timer{io} {}
 
-  void fail(std::string_view cause, std::string reason) {
+  void fail(std::string_view cause, const std::string& reason) {
     status = {status.image, State::failed, cause, abridge(reason, limits::shown_text_bytes)};
     hold.reset();
     has_arrived_in_private = false;

@@ -37,6 +37,7 @@ template <class Response>
 void pin(const config::Settings& settings, const std::set<std::string>& asked_by_digest,
          Response& response, const std::vector<cri::Image*>& images, std::string& reply) {
   std::vector<privacy::Image> plain;
+  plain.reserve(images.size());
   for (const cri::Image* image : images) plain.push_back(runtime::to_image(*image));
   const Pins pins{asked_by_digest, plain, std::is_same_v<Response, cri::ListImagesResponse>};
   std::size_t size = response.ByteSizeLong();
