@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
 #include "simulation/checks/parity.hpp"
 #include "simulation/checks/score.hpp"
 #include "simulation/scenarios/random.hpp"
+#include "simulation/seeds.hpp"
 #include "simulation/shortfalls.hpp"
 #include "support/catch.hpp"
 
@@ -15,13 +15,8 @@ using namespace pulld::scheduler;
 
 namespace {
 
-std::uint64_t from_environment(const char* name, std::uint64_t fallback) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? fallback : std::stoull(value);
-}
-
 void check_family(std::string_view name, const std::vector<Shortfall>& shortfalls = {}) {
-  const auto seeds = family(name).share_of(from_environment("PULLD_SEEDS", 10'000));
+  const auto seeds = family(name).share_of(seed_count());
   const Score scored = score(family(name), from_environment("PULLD_FIRST_SEED", 0), seeds);
   INFO(describe(scored) << "replay with: simulate " << name << " SEED");
   check_promises(scored, seeds, shortfalls);
@@ -171,7 +166,7 @@ TEST_CASE("the simulation catches a scheduler that does harm") {
 // Otherwise a seed could break the promise by luck, whatever the scheduler did.
 TEST_CASE("a proxy that only delays each call for a moment keeps promise 8") {
   const std::string name = GENERATE("unruly", "workload", "workload-2.1");
-  for (std::uint64_t seed = 0; seed < from_environment("PULLD_SEEDS", 10'000) / 5; ++seed) {
+  for (std::uint64_t seed = 0; seed < seed_count() / 5; ++seed) {
     const Scenario scenario = family(name).make(seed);
     Scenario delayed = scenario;
     delayed.costs.overhead += 0.01;
