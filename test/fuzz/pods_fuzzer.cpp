@@ -14,7 +14,10 @@ constexpr std::size_t object_bytes = 1024;
 void check(const watch::PodUpdate& update) {
   const watch::PodDigest& pod = update.pod;
   if (pod.kind != watch::PodDigest::Kind::live) {
-    assert(pod.needs == watch::PodNeeds{} && pod.pull_secrets.empty());
+    assert(pod.needs == watch::PodNeeds{.priority = pod.needs.priority});
+    assert(pod.pull_secrets.empty());
+    const bool is_told = pod.kind == watch::PodDigest::Kind::unreadable && !pod.id.uid.empty();
+    assert(!is_told || pod.needs.priority == INT32_MIN);
     return;
   }
   assert(update.problem.empty() && !pod.id.uid.empty());
