@@ -10,7 +10,7 @@
 namespace pulld::engine {
 
 struct Prefetches::Fetch {
-  enum class State { idle, running, fetched, over };
+  enum class State { idle, looking_up, ready, running, fetched, over };
 
   std::shared_ptr<const PodNeeds> pod;  // Without its images.
   NeededImage image;
@@ -28,6 +28,15 @@ auto Prefetches::unless_stopped(const FetchPtr& fetch, Then then) {
   return [weak = std::weak_ptr{fetch}, stops = fetch->stops, then](auto&& result) {
     const FetchPtr same = weak.lock();
     if (same && same->stops == stops) then(same, std::forward<decltype(result)>(result));
+  };
+}
+
+// Even a fetch that was stopped has been holding back those behind it.
+template <class Then>
+auto Prefetches::after_lookup(const FetchPtr& fetch, Then then) {
+  return [this, pod = fetch->pod, step = unless_stopped(fetch, then)](auto&& result) {
+    step(std::forward<decltype(result)>(result));
+    submit_ready(pod->uid);
   };
 }
 
@@ -107,7 +116,8 @@ Prefetches::Head Prefetches::hand_over(const std::string& pod_uid, const std::st
 
 void Prefetches::stop(Fetch& fetch) {
   ++fetch.stops;
-  if (fetch.state == Fetch::State::running) fetch.state = Fetch::State::idle;
+  using enum Fetch::State;
+  if (fetch.state != fetched && fetch.state != over) fetch.state = idle;
   fetch.logins.clear();
   if (const auto caller = std::exchange(fetch.caller, {})) host_.withdraw(*caller);
 }
@@ -133,25 +143,36 @@ void Prefetches::start(const FetchPtr& fetch) {
     return;
   }
   fetch->name = admission.name;
-  fetch->state = Fetch::State::running;
+  fetch->state = Fetch::State::looking_up;
   auto found = [this](const FetchPtr& same, const std::optional<std::string>& image_id) {
     // To remove a new image's record would take the name from the image that has it now.
     same->is_private = runtime_.backend().can_keep_private() && !image_id;
     if (!image_id || same->image.always) return ask_logins(same);
     same->state = Fetch::State::over;
   };
-  runtime_.find_image(request, unless_stopped(fetch, found));
+  runtime_.find_image(request, after_lookup(fetch, found));
 }
 
 void Prefetches::ask_logins(const FetchPtr& fetch) {
-  auto answered = [this](const FetchPtr& same, Logins found) {
-    if (found.answered) return choose_logins(same, std::move(found.logins));
-    same->state = Fetch::State::idle;
+  auto answered = [](const FetchPtr& same, Logins found) {
+    same->logins = std::move(found.logins);
+    same->state = found.answered ? Fetch::State::ready : Fetch::State::idle;
   };
-  host_.find_logins(fetch->image.name, fetch->pod->uid, unless_stopped(fetch, answered));
+  host_.find_logins(fetch->image.name, fetch->pod->uid, after_lookup(fetch, answered));
 }
 
-void Prefetches::choose_logins(const FetchPtr& fetch, std::vector<Login> logins) {
+// The lookups end in any order, and the scheduler takes the order of arrival for that of need.
+void Prefetches::submit_ready(const std::string& pod_uid) {
+  const auto pod = pods_.find(pod_uid);
+  if (pod == pods_.end()) return;
+  for (const FetchPtr& fetch : pod->second) {
+    if (fetch->state == Fetch::State::looking_up) return;
+    if (fetch->state == Fetch::State::ready) choose_logins(fetch);
+  }
+}
+
+void Prefetches::choose_logins(const FetchPtr& fetch) {
+  std::vector<Login> logins = std::exchange(fetch->logins, {});
   const bool has_leases = runtime_.backend().can_keep_private();
   const bool had_secret = std::ranges::any_of(logins, &Login::from_pod_secret);
   if (!fetch->is_private) std::erase_if(logins, std::mem_fn(&Login::from_pod_secret));
@@ -164,6 +185,7 @@ void Prefetches::choose_logins(const FetchPtr& fetch, std::vector<Login> logins)
   }
   logins.resize(std::min(logins.size(), limits::logins_per_prefetch));
   fetch->logins = std::move(logins);
+  fetch->state = Fetch::State::running;
   if (fetch->is_private && !fetch->hold) fetch->hold.emplace(runtime_, fetch->name);
   submit(fetch);
 }

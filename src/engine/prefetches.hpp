@@ -51,12 +51,15 @@ class Prefetches {
 
   void start(const FetchPtr& fetch);
   void ask_logins(const FetchPtr& fetch);
-  void choose_logins(const FetchPtr& fetch, std::vector<Login> logins);
+  void submit_ready(const std::string& pod_uid);
+  void choose_logins(const FetchPtr& fetch);
   void submit(const FetchPtr& fetch);
   void stop(Fetch& fetch);
   [[nodiscard]] bool has_own_signature_policy(const std::string& pod_namespace) const;
   template <class Then>
   static auto unless_stopped(const FetchPtr& fetch, Then then);
+  template <class Then>
+  auto after_lookup(const FetchPtr& fetch, Then then);
 
   PullHost& host_;
   runtime::Runtime& runtime_;

@@ -49,6 +49,22 @@ TEST_CASE("a pod's images are fetched in their order of need, each once") {
   CHECK_THAT(rig.pulld.log(), !contains("warning") && !contains("error"));
 }
 
+TEST_CASE("the order of need holds if a later image is looked up first") {
+  WatchedRig rig;
+  const std::string status = image_method("ImageStatus");
+  rig.runtime.on(status, [](const RuntimeCallPtr& call) {
+    return call->image() == "init:1" ? std::nullopt : std::optional{success()};
+  });
+  rig.watch.tell({"web", {"init:1", "app:1"}});
+  wait_for("the logins of the second", [&] { return rig.watch.queries() == 1; });
+  rig.sync();
+  rig.runtime.await_call(status, 2);
+  for (const RuntimeCallPtr& call : rig.runtime.calls(status)) call->answer(success());
+  rig.runtime.let_pulls_succeed();
+  rig.runtime.await_pull("app:1");
+  CHECK(rig.started() == Names{"init:1", "app:1"});
+}
+
 TEST_CASE("an image that is on the node is fetched ahead only for the policy Always") {
   WatchedRig rig;
   rig.runtime.always(image_method("ImageStatus"), success(wire::field(1, wire::field(1, "id"))));
