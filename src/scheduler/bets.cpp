@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "account.hpp"
+#include "permits.hpp"
 
 namespace pulld::scheduler {
 namespace {
 
 // It has its permits only because pulld paused an older pull, which can wait no longer.
 bool jumped_line(const Pull& pull, const Ranked& other) {
-  return other.overdue() && other.pull->id < pull.id && other.pull->measured.awaits_permit;
+  return other.overdue() && arrived_before(*other.pull, pull) && other.pull->measured.awaits_permit;
 }
 
 // Its time is nobody's, so only its bytes count.

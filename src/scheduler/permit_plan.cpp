@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "permits.hpp"
+
 namespace pulld::scheduler {
 
 // Who holds the permits is only inferred, so a pull that is known to be stuck gives way first.
@@ -36,7 +38,7 @@ std::optional<Action> PermitPlan::take_permits_back(const Ranked& entry) const {
     const Download& download = other->download();
     const bool may_hold = download.streams() > 0 ||
                           (download.open_layers() > 0 && other->attempts.displacements == 0);
-    if (other->id > pull.id && other->ranks_last() && may_hold &&
+    if (arrived_before(pull, *other) && other->ranks_last() && may_hold &&
         bets_.may_take_permits_of(*other, entry)) {
       return Stop{other, PauseReason::permits, true};
     }

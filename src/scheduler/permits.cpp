@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <tuple>
 #include <vector>
 
@@ -47,6 +48,13 @@ std::vector<Claim> claims_of(std::span<Pull* const> running) {
     return std::tuple{!claim.proven(), claim.asked_at};
   });
   return claims;
+}
+
+std::uint64_t first_call(const Pull& pull) {
+  for (const auto& [sequence, caller] : pull.callers) {
+    if (!caller->tenant.prefetch) return sequence;
+  }
+  return std::numeric_limits<std::uint64_t>::max();
 }
 
 }  // namespace
@@ -133,6 +141,10 @@ std::optional<Instant> first_request(const Pull& pull) {
     if (layer.open) first = std::min(first.value_or(layer.opened_at), layer.opened_at);
   }
   return first;
+}
+
+bool arrived_before(const Pull& one, const Pull& other) {
+  return std::tuple{first_call(one), one.id} < std::tuple{first_call(other), other.id};
 }
 
 }  // namespace pulld::scheduler

@@ -37,4 +37,7 @@ class Permits {
 // When the pull joined containerd's line for a permit that it still holds or waits for.
 std::optional<Instant> first_request(const Pull& pull);
 
+// The order in which the runtime alone would have heard of them, so a prefetch comes last.
+bool arrived_before(const Pull& one, const Pull& other);
+
 }  // namespace pulld::scheduler

@@ -96,6 +96,22 @@ void a_failed_prefetch_changes_nothing_for_the_kubelet(Play& play) {
   play.at_most("wait", result.wait(0), 36);
 }
 
+// The cold cache looks stuck too, so only the order of the kubelet's calls tells the two apart.
+void a_stuck_image_gains_no_place_in_line_by_its_prefetch(Play& play) {
+  Scenario scenario{.policy = play.each_mode({"1", "auto", "unlimited"}),
+                    .runtime = Runtime::containerd_2,
+                    .fetches_ahead = true};
+  scenario.registries[0].manifest_delay = 2;
+  scenario.add(0, 8, Fault::stall, 4).asks_after = play.each("stuck one asks after", {8.0, 100.0});
+  Pod& cold = scenario.add(0.5, 60, Fault::cold, 3);
+  cold.asks_after = play.each("cold one asks after", {0.5, 1.5, 4.0});
+  cold.plugin_login = play.each("another token", {false, true});
+  scenario.images[1].delay = 23;
+  scenario.ends_with_pod = 1;
+  play.at_most("the wait of the pod that asks first", play.run(scenario).wait(1),
+               2 * wait_without_prefetches(play, scenario, 1));
+}
+
 void a_prefetch_leaves_the_disk_reserve(Play& play) {
   Scenario scenario = watched(play);
   scenario.disk = {.total = 10e9, .used = 8e9};
@@ -138,6 +154,7 @@ std::vector<Case> pod_cases() {
       {"prefetch-tokens", prefetches_leave_tokens_for_the_kubelet},
       {"whole-pods", the_pod_that_lacks_least_goes_first},
       {"failed-prefetch", a_failed_prefetch_changes_nothing_for_the_kubelet},
+      {"stuck-prefetch", a_stuck_image_gains_no_place_in_line_by_its_prefetch},
       {"prefetch-reserve", a_prefetch_leaves_the_disk_reserve},
       {"spec-priority", a_higher_spec_priority_goes_first},
       {"spec-priority-flood", no_spec_priority_starves_a_pod_or_passes_a_critical_one},
