@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(pulld VERSION 0.1.0 LANGUAGES C CXX
+project(pulld VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Image pull scheduler for Kubernetes nodes")
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)

@@ -56,7 +56,7 @@ struct CommonOptions {
   bool json = false;
 };
 
-enum class Mode { keep, automatic, serial, parallel };
+enum class Mode { keep, observe, automatic, serial, parallel };
 
 struct SetupOptions {
   CommonOptions common;
