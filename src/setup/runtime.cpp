@@ -1,5 +1,7 @@
 #include "runtime.hpp"
 
+#include <stdexcept>
+
 #include "edits.hpp"
 #include "kubelet.hpp"
 #include "pulld/config/duration.hpp"
@@ -55,6 +57,21 @@ Runtime read_runtime(const Tree& node, const Layout& layout, const Environment& 
     return read_containerd(node, layout.containerd, environment);
   }
   return {};
+}
+
+void plan_runtime(Plan& plan, const Runtime& runtime, const config::Settings& settings,
+                  const Choices& choices) {
+  plan_mirrors(plan, runtime, settings);
+  plan_tuning(plan, runtime, choices);
+}
+
+void verify_runtime(const Tree& node, const Plan& plan, const Runtime& /*runtime*/) {
+  for (const auto& [path, file] : plan.files) {
+    const bool is_runtimes = file.reader == Reader::runtime || file.reader == Reader::mirrors;
+    if (is_runtimes && node.read(path) != file.text) {
+      throw std::runtime_error(path + " is not what setup wrote");
+    }
+  }
 }
 
 std::optional<std::string> crio_file_for_registry(const Tree& node, const std::string& host) {

@@ -27,6 +27,15 @@ struct Runtime {
 
 Runtime read_runtime(const Tree& node, const Layout& layout, const Environment& environment);
 
+// Plans the mirrors and the runtime's own settings. Throws std::runtime_error, with the cause and
+// the file, if they cannot be put in force or would change anything else.
+void plan_runtime(Plan& plan, const Runtime& runtime, const config::Settings& settings,
+                  const Choices& choices);
+
+// Checks after the writes that the runtime makes of `node` what it made of the plan. Throws
+// std::runtime_error with the settings that differ.
+void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime);
+
 // The file, other than setup's own, that has a [[registry]] table for this host.
 std::optional<std::string> crio_file_for_registry(const Tree& node, const std::string& host);
 
