@@ -34,7 +34,7 @@ _pullctl() {
       ;;
     -o | --output) choices="table json" ;;
     --priority) choices="critical normal background" ;;
-    --mode) choices="auto serial parallel" ;;
+    --mode) choices="auto serial parallel observe" ;;
     --flavour) choices=$("$1" setup --help | sed -n '/--flavour/{s/.*{//;s/}.*//;s/,/ /gp}') ;;
     --for) choices="1m 10m 1h" ;;
     -n | --namespace | -u | --username | --pod | --last | --metrics-address) ;;

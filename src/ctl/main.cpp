@@ -39,6 +39,7 @@ Duration pause_length(const std::string& text) {
 
 setup::Mode mode_of(const std::string& name) {
   if (name == "auto") return setup::Mode::automatic;
+  if (name == "observe") return setup::Mode::observe;
   if (name == "serial") return setup::Mode::serial;
   return name == "parallel" ? setup::Mode::parallel : setup::Mode::keep;
 }
@@ -207,7 +208,7 @@ class CommandLine {
         "--watch-pods", [this] { setup_.watch_pods = true; },
         "Take back an earlier --no-watch-pods");
     watch->excludes(unwatch);
-    mode->check(one_of({"auto", "serial", "parallel"}));
+    mode->check(one_of({"auto", "serial", "parallel", "observe"}));
     metrics->type_name("IP:PORT")->check(metrics_address_problem);
     app.add_flag("--restart-kubelet", setup_.restart_kubelet, "Restart the kubelet if it needs to");
     app.add_flag("--restart-runtime", setup_.restart_runtime, "Restart the runtime if it needs to");

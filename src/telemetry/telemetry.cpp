@@ -31,7 +31,22 @@ std::string_view name(PrePullState state) {
   return names.at(static_cast<std::size_t>(state));
 }
 
-Telemetry::Telemetry() : metrics_{std::make_unique<Metrics>()} {}
+Telemetry::Telemetry(const std::optional<std::string>&) : metrics_{std::make_unique<Metrics>()} {}
+
+void Telemetry::wait_began(scheduler::CallerId, const scheduler::Request&, bool) {}
+void Telemetry::wait_answered(const scheduler::Answer&, bool) {}
+void Telemetry::wait_withdrawn(scheduler::CallerId) {}
+void Telemetry::wait_refused(scheduler::CallerId, scheduler::PullId, std::string_view) {}
+void Telemetry::hand_over() {}
+scheduler::PullId Telemetry::last_pull_id() const {
+  return {};
+}
+void Telemetry::stop_saving_history() {}
+void Telemetry::resume_saving_history() {}
+void Telemetry::connection_opened(int) {}
+void Telemetry::image_call_arrived(int, Method) {}
+void Telemetry::set_config_problem(std::string_view) {}
+void Telemetry::set_observe_only(bool) {}
 
 Telemetry::~Telemetry() = default;
 

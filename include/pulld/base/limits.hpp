@@ -65,9 +65,21 @@ inline constexpr std::size_t remembered_registries = 256;
 // The size of one name or error in a log line, the status or the history.
 inline constexpr std::size_t shown_text_bytes = 2 * kibibyte;
 inline constexpr std::size_t log_backlog_bytes = 2 * mebibyte;
+inline constexpr std::size_t registry_labels = 20;
+
+// The finished pulls that the engine can look back on.
 inline constexpr std::size_t history_pulls = 256;
 inline constexpr std::size_t history_errors_per_pull = 10;
-inline constexpr std::size_t registry_labels = 20;
+// The pulls that `pullctl history` lists: all of them, and the pods of one.
+inline constexpr std::size_t history_bytes = 4 * mebibyte;
+inline constexpr std::size_t history_pod_bytes = 192 * kibibyte;
+// The file is only appended to, and is written afresh when it reaches this size.
+inline constexpr std::size_t history_file_bytes = 8 * mebibyte;
+// What may wait for a slow disk. Past this the file is written afresh too.
+inline constexpr std::size_t history_backlog_bytes = mebibyte;
+// How far `pullctl report` can look back, and over how many restarts and changes of mode.
+inline constexpr Duration report_time = std::chrono::days{30};
+inline constexpr std::size_t report_runs = 1'024;
 
 inline constexpr std::size_t http_connections = 32;
 inline constexpr std::uint32_t http_request_bytes = 8 * kibibyte;

@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "pulld/base/redact.hpp"
 #include "pulld/base/units.hpp"
+#include "pulld/scheduler/effects.hpp"
 #include "pulld/scheduler/events.hpp"
 #include "pulld/scheduler/inputs.hpp"
 #include "pulld/scheduler/status.hpp"
@@ -43,13 +45,17 @@ struct OutageFallback {
   std::string_view pod_name;
 };
 
+class HistoryStore;
+class KubeletPolls;
 class Metrics;
+class Waits;
 
 // Turns what happens into metrics, log lines and history. It belongs to the event loop's thread,
 // except for call_finished.
 class Telemetry {
  public:
-  Telemetry();
+  // Without a state directory the history lasts only as long as the process.
+  explicit Telemetry(const std::optional<std::string>& state_directory = std::nullopt);
   Telemetry(const Telemetry&) = delete;
   Telemetry& operator=(const Telemetry&) = delete;
   ~Telemetry();
@@ -62,6 +68,28 @@ class Telemetry {
   void policy_violated(const PolicyViolation& violation);
   void outage_survived(const OutageFallback& fallback);
 
+  // One caller's wait for its image. `from_cri` is false for pulld's own callers and for pullctl.
+  // Each caller that began is then answered, withdrawn or refused; any later end is ignored.
+  void wait_began(scheduler::CallerId caller, const scheduler::Request& request, bool from_cri);
+  void wait_answered(const scheduler::Answer& answer, bool outage_fallback = false);
+  void wait_withdrawn(scheduler::CallerId caller);
+  // `spare_id` names the entry in the history if the caller has no pull.
+  void wait_refused(scheduler::CallerId caller, scheduler::PullId spare_id,
+                    std::string_view reason);
+  // Ends every open wait and pull as handed over to the next process, and not as failed.
+  void hand_over();
+
+  // The ids of earlier processes end here, so this one's pulls count on from it.
+  [[nodiscard]] scheduler::PullId last_pull_id() const;
+  // Writes out what is pending, waiting at most a second, and then leaves the files alone.
+  void stop_saving_history();
+  // After a hand-over that did not come about.
+  void resume_saving_history();
+
+  // These tell the kubelet from other clients. `connection` is the socket's descriptor.
+  void connection_opened(int connection);
+  void image_call_arrived(int connection, Method method);
+
   // Safe on any thread. `code` is a gRPC status code.
   void call_finished(Method method, int code, Duration elapsed) noexcept;
 
@@ -72,6 +100,9 @@ class Telemetry {
   void connection_refused(RefusedConnection reason);
   void reload_finished(bool succeeded);
   void set_using_last_good_config(bool using_last_good);
+  // How the files differ from the settings in force, for the status. Empty if they do not.
+  void set_config_problem(std::string_view problem);
+  void set_observe_only(bool observe_only);
 
   // In Prometheus's text format.
   [[nodiscard]] std::string render_metrics(const scheduler::Summary& summary,
