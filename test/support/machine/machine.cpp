@@ -159,6 +159,11 @@ void Machine::write(const Path& path, const std::string& text) const {
   write_file(host_path(path), text);
 }
 
+void Machine::install_stand_in_kubelet() const {
+  fs::create_directories(host_path("/usr/bin"));
+  fs::copy_file(built_program("stand_in_kubelet"), host_path("/usr/bin/kubelet"));
+}
+
 void Machine::enable(const std::string& unit) const {
   must_run({"systemctl", "--root", host_path("/"), "enable", unit});
 }

@@ -32,9 +32,14 @@ class Machine {
   // Where the test finds one of the machine's files or sockets.
   [[nodiscard]] Path host_path(const Path& path) const;
   void write(const Path& path, const std::string& text) const;
+  // Puts a stand-in at /usr/bin/kubelet. It writes its flags to /run/kubelet.flags, and if they or
+  // its config files name pulld's socket, it calls pulld and stays connected, as a kubelet does.
+  void install_stand_in_kubelet() const;
   // Has multi-user.target want a unit of /etc/systemd/system.
   void enable(const std::string& unit) const;
 
+  // systemd's process, as the test sees it. Its namespaces are the machine's.
+  [[nodiscard]] const std::string& init_pid() const { return init_pid_; }
   Output run(const std::vector<std::string>& argv) const;
   // Throws if it fails.
   void systemctl(std::vector<std::string> arguments) const;
