@@ -153,6 +153,8 @@ constexpr auto pulld_keys = std::to_array<Key>({
     d.runtime_socket_is_kubelets = false; }},
   {"metricsBindAddress", [](const Value& v, Draft& d) {
     d.settings.metrics_address = v.is_null() ? defaults.metrics_address : read_host_port(v); }},
+  {"observeOnly", [](const Value& v, Draft& d) {
+    d.settings.scheduling.observe_only = v.boolean().value_or(false); }},
   {"serializeImagePulls", [](const Value& v, Draft& d) {
     d.serialize = given(read_serialize(v), v); }},
   {"maxParallelImagePulls", [](const Value& v, Draft& d) {

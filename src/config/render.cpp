@@ -107,6 +107,7 @@ std::vector<Yaml> fields_of(const Settings& settings) {
       field("listenEndpoint", endpoint(settings.listen_socket)),
       field("containerRuntimeEndpoint", endpoint(settings.runtime_socket)),
       field("metricsBindAddress", yaml::quote(metrics ? render(*metrics) : "")),
+      field("observeOnly", to_yaml(policy.observe_only)),
       field("serializeImagePulls", policy.adaptive ? "auto" : to_yaml(serial)),
       field("maxParallelImagePulls", to_yaml(serial ? std::nullopt : policy.max_parallel)),
       field("registryPullQPS", fmt::format("{}", policy.rate.qps)),

@@ -159,7 +159,8 @@ void PrePulls::submit(const EntryPtr& entry, const Login* login) {
       {.request = make_pull_request(entry->status.image, {}, login),
        .priority = scheduler::Priority::background,
        .keeps_trying = true,
-       .secrecy = is_private ? privacy::Secrecy::kept : privacy::Secrecy::none},
+       .secrecy = is_private ? privacy::Secrecy::kept : privacy::Secrecy::none,
+       .from_cri = false},
       [this, weak = std::weak_ptr{entry}, credentials, was_answered](const rpc::Reply& reply) {
         *was_answered = true;
         if (const EntryPtr same = weak.lock()) answered(same, reply, credentials);

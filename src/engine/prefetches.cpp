@@ -31,7 +31,8 @@ auto Prefetches::unless_stopped(const FetchPtr& fetch, Then then) {
   };
 }
 
-// Even a fetch that was stopped has been holding back those behind it.
+// A pod's fetches are submitted in order, so one that is being looked up holds back the later ones.
+// They are released when its lookup ends, even if the fetch itself has been stopped meanwhile.
 template <class Then>
 auto Prefetches::after_lookup(const FetchPtr& fetch, Then then) {
   return [this, pod = fetch->pod, step = unless_stopped(fetch, then)](auto&& result) {
@@ -196,7 +197,8 @@ void Prefetches::submit(const FetchPtr& fetch) {
       .request = make_pull_request(fetch->image.name, fetch->pod->sandbox,
                                    logins.empty() ? nullptr : &logins.front()),
       .prefetch = true,
-      .secrecy = fetch->is_private ? privacy::Secrecy::kept : privacy::Secrecy::none};
+      .secrecy = fetch->is_private ? privacy::Secrecy::kept : privacy::Secrecy::none,
+      .from_cri = false};
   if (!logins.empty()) logins.erase(logins.begin());
   auto answered = [this](const FetchPtr& same, const rpc::Reply& reply) {
     ++same->stops;

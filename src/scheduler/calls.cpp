@@ -25,6 +25,21 @@ bool covers(const Pull& pull, const Caller& caller, PullResult result) {
          (result == PullResult::success && (caller.by_digest || caller.tenant.prefetch));
 }
 
+// A layer that a running pull needs too comes all the same.
+std::optional<Bytes> left_unfetched(const Table& table, const Pull& pull, PullResult result) {
+  const bool cancelled = result == PullResult::cancelled || result == PullResult::pod_gone;
+  if (!cancelled || pull.is_prefetch()) return 0;
+  if (!pull.download().sized()) return std::nullopt;
+  Bytes sum = 0;
+  for (const Layer& layer : pull.download().layers()) {
+    const auto needs_it = [&layer](const Pull* other) {
+      return std::ranges::count(other->download().layers(), layer.digest, &Layer::digest) > 0;
+    };
+    if (std::ranges::none_of(table.running(), needs_it)) sum += layer.remaining();
+  }
+  return sum;
+}
+
 }  // namespace
 
 Calls::Calls(const Estimates& estimates, Table& table, std::uint64_t seed)
@@ -58,7 +73,8 @@ void Calls::refuse(CallerId id, const Request& request, PullResult result) {
                     .pod_namespace = request.pod_namespace,
                     .pod_name = request.pod_name,
                     .priority = request.priority,
-                    .what = event::Finished{.result = result}});
+                    .what = event::Finished{.result = result},
+                    .caller = id});
 }
 
 void Calls::submit(CallerId id, const Request& request) {
@@ -348,7 +364,11 @@ void Calls::finish(Pull& pull, const Ending& ending) {
                                     .unpacking = unpacking,
                                     .next_try = next_try,
                                     .shortage = ending.shortage,
-                                    .follows_prefetch = pull.follows_prefetch});
+                                    .follows_prefetch = pull.follows_prefetch,
+                                    .refetched = pull.attempts.paused_unseen
+                                                     ? std::nullopt
+                                                     : std::optional{pull.measured.refetched},
+                                    .unfetched = left_unfetched(table_, pull, ending.result)});
   table_.emit(Release{pull.id, ending.keep_bytes && pull.attempts.count > 0});
   if (!go_on.empty()) {
     hand_over(pull, go_on, next_try.value_or(Duration{}), succeeded && pull.download().total() > 0);

@@ -27,6 +27,10 @@ void Download::start(Instant now, Duration round_trip, bool from_zero, Bytes par
   silence_ = requesting_for_ = {};
   started_at_ = inspected_at_ = now;
   for (Layer& layer : layers_) {
+    // The cancel has written out its buffers since.
+    if (std::exchange(layer.paused, false) && layer.remaining() > 0)
+      layer.paused_at = std::max(layer.paused_at, layer.offset);
+    layer.resumes_pause = layer.paused_at > 0;
     if (from_zero && layer.remaining() > 0) remaining_ += std::exchange(layer.offset, 0);
     layer.resumed_from = layer.offset;
   }
@@ -34,6 +38,12 @@ void Download::start(Instant now, Duration round_trip, bool from_zero, Bytes par
 
 void Download::expect_staging() {
   if (!staging_) staging_.emplace();
+}
+
+void Download::note_pause() {
+  for (Layer& layer : layers_) layer.paused = layer.open;
+  // The layers that CRI-O has unpacked stay in its store.
+  if (staging_) staged_loss_ += staging_->seen().left_to_unpack;
 }
 
 void Download::stop(Instant now) {
@@ -115,6 +125,8 @@ News Download::update(const Tuning& tuning, InspectionTime time, const Staged& s
   expect_staging();
   const auto change = staging_->update(tuning, staged, news.elapsed, silence_ + news.elapsed);
   news.staged = change.gained;
+  news.refetched = std::min(change.gained, staged_loss_);
+  staged_loss_ -= news.refetched;
   news.active = change.active;
   news.progressed = change.progressed;
   ever_opened_layer_ |= staged.bytes > 0;
@@ -201,6 +213,8 @@ void Download::update_layer(InspectionTime time, Layer& layer, const LayerProgre
     layer.resumed_from = offset;
   if (gained <= 0 || flushed) return;
   news.active = true;
+  news.refetched += std::clamp<Bytes>(layer.paused_at - (offset - gained), 0, gained);
+  if (offset >= layer.paused_at) layer.paused_at = 0;
   if (!ours) return;
   // It is not known when between question and answer the runtime looked, so each step is taken to
   // have begun early and ended late.
@@ -248,7 +262,8 @@ void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
     const Duration shared =
         std::max(from_seconds(to_seconds(before.took) / crowding) - transfer, Duration{});
     news.first_bytes.push_back({std::max(std::min(capped, shared) - vagueness_, Duration{}),
-                                std::max(capped, shared) + vagueness_, layer.resumed_from, rate});
+                                std::max(capped, shared) + vagueness_, layer.resumed_from, rate,
+                                layer.resumes_pause});
   }
 }
 

@@ -39,6 +39,8 @@ struct Layer {
   Bytes inherited = 0;   // What was on the node before the pull began.
   bool partial = false;  // Someone has begun it, perhaps outside pulld.
   double rate = 0;       // Over its last steps; 0 if never measured.
+  bool paused = false;   // pulld stopped the last attempt while that was fetching this layer.
+  Bytes paused_at = 0;   // The offset that a pause left, until an attempt gets past it.
 
   // The rest describes the present attempt.
   bool open = false;  // This pull is the one fetching it.
@@ -48,6 +50,7 @@ struct Layer {
   Instant since{};  // Its last step, or when the registry was asked for it.
   int steps = 0;
   Bytes resumed_from = 0;
+  bool resumes_pause = false;  // It was a pause that left those bytes, and not an error.
   // The time since then, divided at each moment by the number of the node's streams.
   Duration share{};
   Step last_step;
@@ -74,6 +77,7 @@ struct FirstByte {
   Duration most;
   Bytes resumed_from;
   double rate;
+  bool resumes_pause = false;
 };
 
 // What one inspection showed that the last did not.
@@ -90,6 +94,7 @@ struct News {
   // A cancel writes out the partial step, which gives the rate of a layer too slow to have stepped.
   std::optional<Step> flushed;  // The fastest.
   Bytes staged = 0;
+  Bytes refetched = 0;  // Bytes that had come before a pause, and have now come again.
 };
 
 // The bytes of one pull across its attempts, as told by successive inspections.
@@ -102,6 +107,8 @@ class Download {
   void start(Instant now, Duration round_trip, bool from_zero, Bytes part_bytes = 0);
   // The runtime shows no layers. Call after start().
   void expect_staging();
+  // Call before stop(), if it is pulld that interrupts the attempt.
+  void note_pause();
   void stop(Instant now);
   // `claims` keeps views into `progress`.
   News update(InspectionTime time, const Progress& progress, Claims& claims);
@@ -184,6 +191,7 @@ class Download {
 
   std::vector<Layer> layers_;
   std::optional<Staging> staging_;
+  Bytes staged_loss_ = 0;  // What pauses have dropped of the staged bytes, and has yet to return.
   Bytes total_ = 0;
   Bytes remaining_ = 0;
   bool sized_ = false;

@@ -140,6 +140,7 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
     seen.downloaded += counter_.count(layer, pull.arrived_at, context_.now);
   }
   measured.downloaded += seen.downloaded;
+  measured.refetched += seen.news.refetched;
   learn_from_total(pull);
   if (seen.news.flushed) measured.flushed_nothing = seen.news.flushed->bytes == 0;
   if (download.remaining() > 0) measured.present = false;  // The tag has moved.
@@ -258,6 +259,7 @@ bool Observer::learn_resuming(Pull& pull, const FirstByte& first) const {
       waited > scaled(replay, context_.tuning.lag_factor))
     return false;
   pull.account.lost_bytes += std::exchange(pull.account.bytes_at_risk, 0);
+  if (first.resumes_pause) pull.measured.refetched += first.resumed_from;
   return std::exchange(resuming, Resuming::fails) != Resuming::fails;
 }
 

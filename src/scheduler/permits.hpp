@@ -37,7 +37,8 @@ class Permits {
 // When the pull joined containerd's line for a permit that it still holds or waits for.
 std::optional<Instant> first_request(const Pull& pull);
 
-// The order in which the runtime alone would have heard of them, so a prefetch comes last.
+// Whether the runtime would have been asked for `one` before `other` if there were no pulld. Nobody
+// has asked for a prefetch yet, so it counts as later than any pull that a caller waits for.
 bool arrived_before(const Pull& one, const Pull& other);
 
 }  // namespace pulld::scheduler

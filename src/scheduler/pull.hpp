@@ -31,6 +31,7 @@ struct Measured {
   Duration first_byte{};          // From a layer's request to its first byte.
   Duration streamed_for{};
   Bytes downloaded = 0;
+  Bytes refetched = 0;           // See event::Finished.
   bool present = false;          // An image of this name is on the node.
   bool flushed_nothing = false;  // It had asked for layers, and a stop showed no byte of them.
   bool awaits_permit = false;
@@ -92,6 +93,7 @@ struct Attempts {
   int fruitless_stops = 0;  // Reconnects and displacements since its last step.
   Bytes staged_at_stop = 0;
   bool flushed_at_timeout = false;
+  bool paused_unseen = false;  // It was paused without progress data, so the loss is unknown.
   Failures failures;
 };
 

@@ -86,7 +86,8 @@ Summary report_summary(const Estimates& estimates, const Table& table) {
   Summary summary{
       .without_slot = static_cast<std::size_t>(table.overflow()),
       .link_bytes_per_second = node.link.rate(),
-      .io_pressure = node.io_pressure && context.policy.adaptive && !table.running().empty()};
+      .io_pressure = node.io_pressure && context.policy.adaptive && !table.running().empty(),
+      .observe_only = context.policy.observe_only};
   for (const auto& [id, pull] : table.pulls()) {
     if (pull.is_prefetch()) {
       ++summary.prefetches;

@@ -162,6 +162,14 @@ Scheduler::Stages& Scheduler::at(Instant now) const {
   return *stages_;
 }
 
+void Scheduler::number_pulls_after(PullId last) {
+  stages_->table.number_after(last);
+}
+
+PullId Scheduler::spare_id() {
+  return stages_->table.next_id();
+}
+
 Effects Scheduler::submit(Instant now, CallerId caller, const Request& request) {
   at(now).calls.submit(caller, request);
   return stages_->settle();

@@ -41,7 +41,8 @@ void Table::emit(const Pull& pull, const Caller& caller, decltype(Event::what) w
              .priority = caller.tenant.priority,
              .what = what,
              .prefetch = caller.tenant.prefetch || (std::holds_alternative<event::Finished>(what) &&
-                                                    pull.attempts.for_prefetch)});
+                                                    pull.attempts.for_prefetch),
+             .caller = caller.id});
 }
 
 Pull& Table::create(const std::string& merge_key, const std::string& image,
@@ -204,6 +205,8 @@ void Table::cancel_attempt(Pull& pull) {
 
 void Table::pause(Pull& pull, PauseReason reason) {
   charge_stop(estimates_, pull);
+  pull.measured.download.note_pause();
+  pull.attempts.paused_unseen |= !pull.observed();
   pull.attempts.failures.interrupted();
   pull.attempts.staged_at_stop = pull.download().staged_bytes();
   cancel_attempt(pull);

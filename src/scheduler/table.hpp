@@ -45,6 +45,7 @@ class Table {
   // When the next back-off or rest ends.
   [[nodiscard]] std::optional<Instant> next_release() const;
 
+  void number_after(PullId last) { last_id_ = static_cast<std::uint64_t>(last); }
   PullId next_id() { return PullId{++last_id_}; }
   // The pull has no place until it is given one.
   Pull& create(const std::string& merge_key, const std::string& image, const std::string& host);

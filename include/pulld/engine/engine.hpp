@@ -26,6 +26,7 @@ struct Submission {
   bool holds_layers = false;                    // Of a private image, for as long as a lease lasts.
   // A request with a login gets at least Secrecy::until_answered.
   privacy::Secrecy secrecy = privacy::Secrecy::none;
+  bool from_cri = true;  // False for the pulls that pulld makes itself, and for `pullctl pull`.
 };
 
 // pulld's end of the stream in proto/watch.proto.

@@ -108,6 +108,12 @@ struct Finished {
   std::optional<Duration> next_try;
   Shortage shortage;              // For PullResult::no_space.
   bool follows_prefetch = false;  // Which brought its layers.
+  // The bytes that were seen to come a second time because pulld had paused the pull. What a stop
+  // loses in buffers does not show. It is empty after a pause without progress data.
+  std::optional<Bytes> refetched = 0;
+  // The bytes that were still missing when an operator, or the deletion of its pod, cancelled a
+  // pull that someone waited for. It is empty if the size was not known.
+  std::optional<Bytes> unfetched = 0;
 };
 
 }  // namespace event
@@ -125,6 +131,7 @@ struct Event {
                event::RangeIgnored, event::Finished>
       what;
   bool prefetch = false;  // No pod waits for it yet.
+  CallerId caller{};      // The one whose pod is named above.
 };
 
 }  // namespace pulld::scheduler

@@ -35,6 +35,8 @@ struct Request {
   // A prefetch of this image, whose download this caller may wait for whatever its merge key.
   std::optional<CallerId> takes_over;
   bool prefetched = false;  // The image's layers are on the node.
+  // The pulld before this one has sent its attempt already, so it needs no slot and no token.
+  bool already_runs = false;
 };
 
 // What new rules make of a caller that waits.
@@ -137,6 +139,8 @@ struct AttemptResult {
   bool resolved = false;
   // The runtime has retried this error by itself, or has used up the caller's credentials.
   bool is_last_try = false;
+  // The runtime succeeded, but pulld removed a private image's record from under the attempt.
+  bool undone = false;
   // An inspection made after the call ended, if the runtime shows progress and answered in time.
   std::optional<Progress> progress;
 };

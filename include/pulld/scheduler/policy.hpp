@@ -34,6 +34,8 @@ enum class PullOrder { shortest_first, arrival };
 
 // What the operator chose. The defaults are the kubelet's.
 struct Policy {
+  // Pulls pass through as the kubelet would send them, under `max_parallel` and `rate` alone.
+  bool observe_only = false;
   bool adaptive = false;                // Run only as many downloads as fill the link.
   std::optional<int> max_parallel = 1;  // Empty is unlimited; a ceiling when adaptive.
   RateLimit rate{.qps = 5, .burst = 10};

@@ -25,6 +25,11 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
 
+  // Call before the first submit, so that ids go on from those of an earlier pulld.
+  void number_pulls_after(PullId last);
+  // An id that no pull will get, for a call that is refused before it has one.
+  [[nodiscard]] PullId spare_id();
+
   [[nodiscard]] Effects submit(Instant now, CallerId caller, const Request& request);
   // The caller hung up.
   [[nodiscard]] Effects withdraw(Instant now, CallerId caller);

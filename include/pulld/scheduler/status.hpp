@@ -83,6 +83,7 @@ struct Summary {
   double link_bytes_per_second = 0;  // The estimated capacity; 0 until measured.
   bool io_pressure = false;
   std::optional<Duration> admissions_paused_for;
+  bool observe_only = false;
 };
 
 }  // namespace pulld::scheduler

@@ -170,6 +170,9 @@ struct Tuning {
   Duration first_pre_pull_retry = Seconds{5};
   Duration longest_pre_pull_retry = Minutes{5};
 
+  // Observe-only mode. After an error, the kubelet tries a pod's next login within this time.
+  Duration next_login = Millis{250};
+
   // I/O pressure, as PSI's "full avg10".
   double io_pressure_high = 0.4;
   double io_pressure_low = 0.25;

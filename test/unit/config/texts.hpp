@@ -49,6 +49,7 @@ inline std::string every_key() {
 listenEndpoint: unix:///srv/front.sock
 containerRuntimeEndpoint: /srv/back.sock
 metricsBindAddress: "[::1]:9000"
+observeOnly: true
 serializeImagePulls: auto
 maxParallelImagePulls: 7
 registryPullQPS: 0.25
