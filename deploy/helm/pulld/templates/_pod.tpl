@@ -1,0 +1,50 @@
+{{/* What the spec of every pod has. With the node's network, a pod needs no network plugin. */}}
+{{- define "pulld.podSpec" -}}
+hostNetwork: true
+dnsPolicy: Default
+enableServiceLinks: false
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ toJson . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* The spec of a pod that works on its node. It gets no token for the API server. */}}
+{{- define "pulld.nodePodSpec" -}}
+{{ include "pulld.podSpec" . }}
+hostPID: true
+automountServiceAccountToken: false
+terminationGracePeriodSeconds: 10
+{{- with .Values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* That pod's container, but for its arguments. */}}
+{{- define "pulld.nodeContainer" -}}
+image: {{ include "pulld.image" . }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  privileged: true
+env:
+  - name: RELEASE
+    value: {{ printf "%s/%s" .Release.Namespace .Release.Name | quote }}
+  - name: POD
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  - name: POD_UID
+    valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+  - name: CHECK_INTERVAL
+    value: {{ .Values.checkIntervalSeconds | int | quote }}
+# There is no liveness probe: while pulld is down, the kubelet could not start the container again.
+readinessProbe:
+  exec:
+    command: [/usr/bin/pulld-installer, ready]
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 2
+{{- with .Values.resources }}
+resources: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,263 @@
+#!/bin/sh
+# Usage: node.sh [in-unit] STEP [OPTION_OF_PULLCTL_SETUP...]
+#
+# What pulld-installer does on the node, with the node's own shell and tools. IMAGE is a path into
+# the installer's container, and RELEASE names the Helm release. Every step can be repeated after it
+# was cut off anywhere.
+set -u
+umask 022
+
+here=$(dirname "$0")
+state=/var/lib/pulld-installer
+state_format=1
+runtime=/run/pulld-installer
+config_dir=/etc/pulld/config.d
+# The settings of all nodes, and after them those of the class.
+chart_files="50-chart.yaml 51-chart-class.yaml"
+settings=$IMAGE/etc/pulld-installer
+
+fail() {
+  printf '%s\n' "$*" >&2
+  exit 1
+}
+
+# try WHAT COMMAND... shows the command's output, and fails with its errors as one sentence.
+try() {
+  what=$1
+  shift
+  { errors=$("$@" 2>&1 >&3); } 3>&1 && return
+  errors=$(printf '%s' "$errors" | tr '\n' ' ' | cut -c 1-2000)
+  fail "$what: ${errors%.}."
+}
+
+is_packaged() { [ -e /usr/bin/pulld ]; }
+
+installed() {
+  program=$1
+  shift
+  if is_packaged; then "/usr/bin/$program" "$@"; else "/opt/pulld/bin/$program" "$@"; fi
+}
+
+# Runs the program that the node is going to have. The image's cannot find its own libraries yet.
+incoming() {
+  if is_packaged; then
+    installed "$@"
+  else
+    program=$IMAGE/opt/pulld/bin/$1
+    shift
+    loader=$(echo "$IMAGE"/opt/pulld/lib/ld-linux*)
+    "$loader" --inhibit-rpath '' --library-path "$IMAGE/opt/pulld/lib" "$program" "$@"
+  fi
+}
+
+is_image_tree() { (cd "$1" && sha256sum --check --status) <"$here/SHA256SUMS" 2>/dev/null; }
+
+has_image_pulld() {
+  is_packaged || { [ ! -e $state/unfinished ] && is_image_tree /opt/pulld; }
+}
+
+same_text() { [ "$(cat "$1" 2>/dev/null)" = "$(cat "$2" 2>/dev/null)" ]; }
+
+has_chart_settings() {
+  for file in $chart_files; do
+    same_text "$config_dir/$file" "$settings/$file" || return
+  done
+}
+
+# copy_settings FROM TO makes the chart's files in TO the same as in FROM, present or not.
+copy_settings() {
+  mkdir -p "$2" || return
+  for file in $chart_files; do
+    if [ -e "$1/$file" ]; then
+      cp -L "$1/$file" "$2/.$file" && sync "$2/.$file" && mv "$2/.$file" "$2/$file"
+    else
+      rm -f "$2/$file"
+    fi || return
+  done
+}
+
+require_known_state() {
+  format=$(cat $state/format 2>/dev/null)
+  [ "${format:-$state_format}" = $state_format ] ||
+    fail "$state is of format $format, which only a later installer reads."
+}
+
+# The node's own files count too, but not setup's, which setup is about to write anew.
+check_settings() (
+  trial=$(mktemp -d -p /run) || exit
+  trap 'rm -rf "$trial"' EXIT
+  cd "$trial" || exit
+  [ ! -d $config_dir ] || try "The node's settings cannot be read" cp -RL $config_dir config.d
+  rm -f config.d/10-setup.yaml
+  try "The settings cannot be copied" copy_settings "$settings" config.d
+  main=/etc/pulld/config.yaml
+  [ -e $main ] || main=$IMAGE/opt/pulld/share/pulld/config.yaml
+  try "The settings are invalid" incoming pulld --check-config --config "$main" \
+    --config-dir config.d >/dev/null
+)
+
+is_writable() {
+  folder=$1
+  while [ ! -e "$folder" ]; do folder=$(dirname "$folder"); done
+  [ -w "$folder" ]
+}
+
+step_check() {
+  require_known_state
+  systemd=$(systemctl --version | sed -n '1s/^systemd \([0-9]*\).*/\1/p')
+  [ "${systemd:-0}" -ge 239 ] || fail "pulld needs systemd 239 or later, and this is $systemd."
+  for place in /etc/systemd/system $config_dir $state $(is_packaged || echo /opt/pulld); do
+    is_writable "$place" || fail "pulld cannot be installed, as $place is read-only."
+  done
+  check_settings || exit
+  # Later on, a dry run would judge the settings that are about to be replaced.
+  [ -e $state/release ] ||
+    try "Setup refuses this node" incoming pullctl setup --dry-run "$@" >/dev/null
+}
+
+step_is_clear() { [ "$(cat $state/release 2>/dev/null)" != "$RELEASE" ]; }
+
+step_is_set_up() { [ -e /var/lib/pulld-setup/journal.json ]; }
+
+step_is_applied() {
+  ! step_is_clear && [ "$(cat $state/setup-options 2>/dev/null)" = "$*" ] &&
+    has_chart_settings && has_image_pulld
+}
+
+step_doctor() { installed pullctl doctor -o json; }
+
+step_describe() {
+  source="the image"
+  ! is_packaged || source="the node's package"
+  echo "$(installed pulld --version), from $source, serves the kubelet."
+}
+
+# Has a running pulld take up its files. Only the few keys that need a restart cause one.
+refresh_pulld() {
+  for verb in reload restart; do
+    if step_doctor | grep -qF "\"fix\": \"systemctl $verb pulld\""; then
+      echo "systemctl $verb pulld"
+      systemctl $verb pulld.service || return
+    fi
+  done
+}
+
+install_image_pulld() {
+  rm -rf $state/incoming
+  try "The image cannot be copied to the node" cp -R "$IMAGE/opt/pulld" $state/incoming
+  is_image_tree $state/incoming || fail "The image was not copied whole to the node."
+  # An installation that fails takes itself back, so the mark is only for one that is cut off.
+  touch $state/unfinished
+  (try "pulld cannot be installed" sh $state/incoming/install)
+  outcome=$?
+  sync -f /opt
+  rm -rf $state/incoming $state/unfinished
+  [ $outcome = 0 ] || exit 1
+}
+
+apply() (
+  try "The settings cannot be written" copy_settings "$settings" $config_dir
+  has_image_pulld || install_image_pulld
+  try "Setup failed" installed pullctl setup "$@" --restart-kubelet --restart-runtime
+  try "pulld did not take the settings" refresh_pulld
+)
+
+restore_settings() {
+  copy_settings $state/previous $config_dir || return
+  # After a downgrade the earlier settings may have keys that this pulld does not know.
+  if has_image_pulld && ! installed pulld --check-config --config /etc/pulld/config.yaml \
+    --config-dir $config_dir >/dev/null; then
+    copy_settings "$settings" $config_dir
+  fi
+  refresh_pulld
+}
+
+record() { printf '%s\n' "$2" >$state/new && sync $state/new && mv $state/new "$state/$1"; }
+
+step_install() {
+  mkdir -p $state || exit
+  record format $state_format && record release "$RELEASE" || exit
+  # A run that was cut off has saved them already, and may have replaced them since.
+  if [ ! -d $state/previous ]; then
+    copy_settings $config_dir $state/previous.new && mv $state/previous.new $state/previous || exit
+  fi
+  rm -f $state/setup-options
+  if apply "$@"; then
+    rm -rf $state/previous
+    record setup-options "$*"
+  else
+    restore_settings >/dev/null 2>&1
+    rm -rf $state/previous $state/incoming
+    exit 1
+  fi
+}
+
+step_rescue() {
+  systemctl start pulld.socket pulld.service
+  timeout 60 sh "$0" answers && return
+  try "pulld is down, and the kubelet cannot be taken off it" \
+    installed pullctl setup --undo --restart-kubelet --restart-runtime
+  fail "pulld was down and did not start, so the kubelet now pulls without it." \
+    "On the node, journalctl -u pulld says why."
+}
+
+step_answers() { installed pullctl config >/dev/null; }
+
+step_remove() {
+  require_known_state
+  # Only a whole installation can take itself away.
+  if ! is_packaged && [ -e $state/unfinished ]; then
+    copy_settings /nonexistent $config_dir
+    install_image_pulld
+  fi
+  if is_packaged || [ -e /opt/pulld/uninstall ]; then
+    try "Setup cannot be undone" installed pullctl setup --undo --restart-kubelet --restart-runtime
+  fi
+  try "The settings cannot be removed" copy_settings /nonexistent $config_dir
+  if is_packaged; then
+    try "pulld did not take the node's own settings" refresh_pulld
+  else
+    if same_text /etc/pulld/config.yaml /opt/pulld/share/pulld/config.yaml; then
+      touch $state/stock-config
+    fi
+    touch $state/unfinished
+    [ ! -e /opt/pulld/uninstall ] || try "pulld cannot be removed" sh /opt/pulld/uninstall
+    [ ! -e $state/stock-config ] || rm -f /etc/pulld/config.yaml
+    rmdir $config_dir /etc/pulld 2>/dev/null
+  fi
+  rm -f $state/unfinished $state/release
+  rm -rf $state
+}
+
+# Each service that runs and that a step can restart, with systemd's id for its present run.
+running_services() {
+  for service in pulld kubelet containerd crio k3s k3s-agent rke2-server rke2-agent; do
+    systemctl is-active --quiet $service.service || continue
+    echo "$service $(systemctl show --property=InvocationID $service.service)"
+  done
+}
+
+# Leaves its outcome in files, since the pod that started it may be gone. A pod repeats a step that
+# failed, unless that restarted something: a node must not be restarted over and over.
+step_in_unit() {
+  settings=$here/settings
+  before=$(running_services)
+  if (run_step "$@") >"$here/log" 2>"$here/errors"; then
+    touch "$here/succeeded"
+  else
+    tail -n 1 "$here/errors" >"$here/cause"
+    if [ "$1" = rescue ] || printf '%s' "$before" | grep -qvxF "$(running_services)"; then
+      cp "$here/cause" "$runtime/gave-up-$POD_UID"
+    fi
+  fi
+  cat "$here/errors" >>"$here/log"
+  cat "$here/log"
+}
+
+run_step() {
+  step=step_$(echo "$1" | tr - _)
+  shift
+  "$step" "$@"
+}
+
+run_step "$@"
