@@ -1,4 +1,4 @@
-# What is installed beside the programs, and how scripts/package packs it all.
+# What is installed beside the programs, and how CPack makes the .deb and the tarball.
 
 install(FILES systemd/pulld.socket DESTINATION lib/systemd/system)
 # The prefix is only certain at install time.
@@ -19,6 +19,17 @@ install(CODE [[
 # Only the packages put a file in /etc; an install under a prefix stays under it.
 install(FILES deploy/config.yaml deploy/kubelet-drop-in.conf deploy/metrics-drop-in.yaml
         DESTINATION ${CMAKE_INSTALL_DATADIR}/pulld)
+install(PROGRAMS deploy/packaging/before-removal DESTINATION libexec/pulld)
+install(FILES deploy/packaging/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES docs/changelog.md RENAME NEWS.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+# Only the tarball has this program. Whoever builds pulld can pack that.
+add_executable(exchange deploy/packaging/tarball/exchange.cpp)
+target_link_libraries(exchange PRIVATE pulld_warnings)
+install(TARGETS exchange DESTINATION libexec/pulld COMPONENT tarball EXCLUDE_FROM_ALL)
+add_dependencies(pulld exchange)
+
+configure_file(deploy/packaging/build.env.in build.env @ONLY)
 
 execute_process(COMMAND git log -1 "--format=%an <%ae>" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                 OUTPUT_VARIABLE last_author OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -31,11 +42,12 @@ set(CPACK_PACKAGE_FILE_NAME pulld-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCES
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/deploy/packaging/prefix.cmake)
 set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/deploy/packaging/stage.cmake)
+set(CPACK_PULLD_BUILD ${PROJECT_BINARY_DIR})
 set(CPACK_VERBATIM_VARIABLES ON)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${PULLD_DEBIAN_ARCHITECTURE})
 # containerd unpacks faster with them: with igzip from 2.0 on, and with unpigz before that.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "isal, pigz")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "\

@@ -1,9 +1,11 @@
 # CPack runs this between installing into its staging folder and packing that.
-if(CPACK_GENERATOR STREQUAL DEB)
-  set(stage deb/stage "${CPACK_PACKAGE_VERSION}" "${CPACK_PACKAGE_CONTACT}")
-else()
-  set(stage tarball/stage)
-endif()
 set(ENV{STAGE} "${CPACK_TEMPORARY_DIRECTORY}")
-execute_process(COMMAND bash ${stage} WORKING_DIRECTORY ${CMAKE_CURRENT_LIST_DIR}
-                COMMAND_ERROR_IS_FATAL ANY)
+set(ENV{BUILD} "${CPACK_PULLD_BUILD}")
+set(options WORKING_DIRECTORY ${CMAKE_CURRENT_LIST_DIR} COMMAND_ERROR_IS_FATAL ANY)
+if(CPACK_GENERATOR STREQUAL DEB)
+  execute_process(COMMAND bash deb/stage "${CPACK_PACKAGE_CONTACT}" ${options})
+  execute_process(COMMAND bash deb/depends ${options}
+                  OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_DEPENDS OUTPUT_STRIP_TRAILING_WHITESPACE)
+else()
+  execute_process(COMMAND bash tarball/stage ${options})
+endif()
