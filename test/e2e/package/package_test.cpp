@@ -1,186 +1,117 @@
 // Each way to install pulld, from the packages that prepare.sh made.
 
-#include <sys/mount.h>
-
-#include "support/catch.hpp"
-#include "support/machine/machine.hpp"
+#include "e2e/package/rig.hpp"
+#include "pulld/base/version.hpp"
 #include "support/node/isolate.hpp"
-#include "support/node/node.hpp"
 
 namespace pulld::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Words = std::vector<std::string>;
 
 constexpr auto slow = std::chrono::minutes{25};
 
-bool have_packages(const std::string& purpose) {
-  return have_node(purpose, {"debootstrap", "dpkg-shlibdeps", "patchelf", "lintian"});
+const Path config_file = "/etc/pulld/config.yaml";
+const Path service_file = "/etc/systemd/system/pulld.service";
+
+void append(const Path& file, const std::string& text) {
+  write_file(file, read_file(file) + text);
 }
 
-Path package(const std::string& extension) {
-  for (const auto& entry : fs::directory_iterator{build_dir() / "packages"}) {
-    if (entry.path().extension() == extension) return entry.path();
-  }
-  throw std::runtime_error("no package; run this test through ctest");
+// Returns the installer of a build that differs from others by the file `build`.
+std::string another_build(const Debian& debian, const std::string& name) {
+  std::string install = debian.unpack(native_tarball(), "/root/" + name);
+  debian.machine.write("/root/" + name + "/build", name);
+  return install;
 }
 
-void unpack_tarball(const Path& folder) {
-  fs::create_directories(folder);
-  must_run({"tar", "-xf", package(".gz"), "-C", folder, "--strip-components=1"});
+void check_installation(Debian& debian, const Words& install, const Words& upgrade) {
+  const Machine& machine = debian.machine;
+  debian.must(install);
+  CHECK(machine.property("pulld.socket", "UnitFileState") == "enabled");
+  CHECK(machine.property("pulld.service", "ActiveState") == "active");
+  CHECK(machine.property("pulld-watch.service", "ActiveState") == "inactive");
+  debian.check_pull();
+
+  debian.must({"pullctl", "setup", "--restart-kubelet"});
+  CHECK(debian.kubelet_uses_pulld());
+  CHECK_THAT(machine.property("kubelet.service", "After"), contains("pulld.socket"));
+  CHECK_THAT(debian.must({"pullctl", "config"}), contains("registryPullQPS: 2\n"));
+  CHECK_THAT(debian.must({"pullctl", "doctor"}),
+             !contains("other settings") && !contains("nothing is fetched ahead"));
+
+  append(machine.host_path(config_file), "maxSlowPulls: 7\n");
+  CHECK_THAT(debian.must({"pullctl", "doctor"}), contains("other settings than its files"));
+  const Words untouched{debian.run_of("pulld.socket"), debian.run_of("kubelet.service")};
+  const std::string service = debian.run_of("pulld.service");
+  const std::string watch = debian.run_of("pulld-watch.service");
+  debian.must(upgrade);
+  CHECK(Words{debian.run_of("pulld.socket"), debian.run_of("kubelet.service")} == untouched);
+  CHECK(debian.run_of("pulld.service") != service);
+  CHECK(debian.run_of("pulld-watch.service") != watch);
+  CHECK(machine.property("pulld-watch.service", "ActiveState") == "active");
+  CHECK_THAT(debian.must({"pullctl", "config"}), contains("maxSlowPulls: 7\n"));
+  debian.check_pull();
 }
 
-// A containerd and a registry, for a pulld that runs under another root.
-class Backend {
- public:
-  explicit Backend(const Path& root) : socket_{root / "run/containerd/containerd.sock"} {
-    node_.trust(registry_.host());
-    write_file(socket_, "");
-    must_run({"mount", "--bind", node_.runtime_socket(), socket_});
+// A kubelet that points at pulld by a file that setup cannot take back keeps pulld installed.
+void check_refused_removal(Debian& debian, const Words& remove) {
+  debian.machine.write("/etc/k.yaml", "imageServiceEndpoint: unix:///run/pulld/pulld.sock\n");
+  const Output refused = debian.machine.run(remove);
+  CHECK(refused.status != 0);
+  CHECK_THAT(refused.out + refused.err, contains("/etc/k.yaml") && contains("stays installed"));
+  CHECK(debian.machine.property("pulld.socket", "UnitFileState") == "enabled");
+  debian.check_pull();
+  debian.machine.write("/etc/k.yaml", "");
+}
+
+void check_removal(Debian& debian, const Words& remove) {
+  debian.pull_halfway("abandoned").cancel();
+  REQUIRE_FALSE(debian.backend.node.leases().empty());
+  debian.must(remove);
+  debian.check_removed();
+}
+
+void check_own_libraries(const Debian& debian, const std::string& bin, const std::string& lib) {
+  for (const std::string program : {"pulld", "pulld-watch"}) {
+    const std::string process = "/proc/" + debian.machine.property(program + ".service", "MainPID");
+    CHECK(debian.must({"readlink", process + "/exe"}) == bin + '/' + program + '\n');
+    CHECK(debian.must({"sh", "-c", "grep -o '/.*[.]so' $0/maps | xargs dirname | sort -u",
+                       process}) == lib + '\n');
   }
-  Backend(const Backend&) = delete;
-  Backend& operator=(const Backend&) = delete;
-  ~Backend() { ::umount2(socket_.c_str(), MNT_DETACH); }
-
-  std::string new_image() {
-    return registry_.add(sized_image("image-" + std::to_string(++images_), megabyte));
-  }
-  bool has(const std::string& image) { return node_.runtime().has_image(image); }
-
- private:
-  Registry registry_;
-  Node node_;
-  Path socket_;
-  int images_ = 0;
-};
-
-// A fresh Debian under its own systemd, with a kubelet that only records how it was started.
-class Debian {
- public:
-  Debian() {
-    machine.write("/usr/bin/kubelet",
-                  "#!/bin/sh\n# --config-dir: a directory to specify drop-ins\n"
-                  "echo \"$@\" >/run/kubelet.flags\nexec sleep infinity\n");
-    fs::permissions(machine.host_path("/usr/bin/kubelet"), fs::perms{0755});
-    machine.write("/etc/default/kubelet",
-                  "KUBELET_KUBEADM_ARGS=--kubeconfig=/etc/k.conf --registry-qps=2\n");
-    machine.write("/etc/systemd/system/kubelet.service",
-                  "[Service]\nEnvironmentFile=/etc/default/kubelet\n"
-                  "ExecStart=/usr/bin/kubelet --config /etc/k.yaml $KUBELET_KUBEADM_ARGS\n"
-                  "[Install]\nWantedBy=multi-user.target\n");
-    machine.enable("kubelet.service");
-    machine.boot();
-  }
-
-  std::string must(const Words& command) const {
-    const Output output = machine.run(command);
-    INFO(command[0] << ' ' << command.back() << '\n' << output.out << output.err);
-    INFO(machine.journal({"--unit=pulld.service"}));
-    REQUIRE(output.status == 0);
-    return output.out;
-  }
-
-  bool has(const Path& path) const {
-    return fs::exists(fs::symlink_status(machine.host_path(path)));
-  }
-
-  bool kubelet_runs_with(const std::string& more_flags) const {
-    return eventually([&] {
-      return read_file(machine.host_path("/run/kubelet.flags")) ==
-             "--config /etc/k.yaml --kubeconfig=/etc/k.conf --registry-qps=2" + more_flags + '\n';
-    });
-  }
-
-  void check_pull() {
-    const std::string image = backend.new_image();
-    must({"pullctl", "pull", image});
-    CHECK(backend.has(image));
-  }
-
-  // Installs, sets up, and upgrades by the same command.
-  void check_installation(const Words& install) {
-    must(install);
-    CHECK(machine.property("pulld.socket", "UnitFileState") == "enabled");
-    CHECK(machine.property("pulld.service", "ActiveState") == "active");
-    CHECK(machine.property("pulld-watch.service", "ActiveState") == "inactive");
-    check_pull();
-
-    must({"pullctl", "setup", "--restart-kubelet"});
-    CHECK(kubelet_runs_with(" --config-dir=/etc/kubernetes/pulld.conf.d --registry-qps=0"));
-    CHECK_THAT(machine.property("kubelet.service", "After"), contains("pulld.socket"));
-    CHECK_THAT(must({"pullctl", "config"}), contains("registryPullQPS: 2\n"));
-    CHECK_THAT(must({"pullctl", "doctor"}),
-               !contains("other settings") && !contains("nothing is fetched ahead"));
-
-    const Path config = machine.host_path("/etc/pulld/config.yaml");
-    write_file(config, read_file(config) + "maxSlowPulls: 7\n");
-    CHECK_THAT(must({"pullctl", "doctor"}), contains("other settings than its files"));
-    const auto run_of = [&](const char* unit) { return machine.property(unit, "InvocationID"); };
-    const Words untouched{run_of("pulld.socket"), run_of("kubelet.service")};
-    const std::string service = run_of("pulld.service");
-    const std::string watch = run_of("pulld-watch.service");
-    must(install);
-    CHECK(Words{run_of("pulld.socket"), run_of("kubelet.service")} == untouched);
-    CHECK(run_of("pulld.service") != service);
-    CHECK(run_of("pulld-watch.service") != watch);
-    CHECK(machine.property("pulld-watch.service", "ActiveState") == "active");
-    CHECK_THAT(must({"pullctl", "config"}), contains("maxSlowPulls: 7\n"));
-    check_pull();
-  }
-
-  void check_removed() const {
-    CHECK(kubelet_runs_with(""));
-    CHECK(machine.property("pulld.socket", "ActiveState") == "inactive");
-    CHECK(machine.property("pulld.service", "ActiveState") == "inactive");
-    CHECK(machine.property("pulld-watch.service", "ActiveState") == "inactive");
-    CHECK(machine.property("pulld-watch.service", "LoadState") == "not-found");
-    CHECK_FALSE(has("/etc/systemd/system/kubelet.service.d"));
-    CHECK_FALSE(has("/etc/systemd/system/pulld-watch.service.d"));
-    CHECK(has("/etc/pulld/config.yaml"));
-  }
-
-  Machine machine{build_dir() / "packages/debian"};
-  Backend backend{machine.host_path("/")};
-};
+}
 
 TEST_CASE("lintian finds nothing in the .deb") {
   if (!have_packages("lintian")) return left_out();
-  const Output output = run(
-      {.argv = {"lintian", "--allow-root", "--fail-on", "error,warning", package(".deb")}}, slow);
+  const Output output =
+      run({.argv = {"lintian", "--allow-root", "--fail-on", "error,warning", native_deb()}}, slow);
   CAPTURE(output.out);
   CHECK(output.out.empty());
   CHECK(output.status == 0);
 }
 
 TEST_CASE("the .deb is installed, upgraded and removed on a fresh Debian") {
-  if (!have_packages("the .deb") || !Machine::can_run()) return left_out();
+  if (!have_debian("the .deb")) return left_out();
   Debian debian;
-  const Path debs = debian.machine.host_path("/root/debs");
-  fs::copy(build_dir() / "packages/dependencies", debs);
-  fs::copy(package(".deb"), debs / "pulld.deb");
-  debian.must({"sh", "-c", "dpkg --unpack /root/debs/*_*.deb && dpkg --configure --pending"});
-  debian.check_installation({"dpkg", "--install", "/root/debs/pulld.deb"});
+  const std::string deb = debian.copy_in(native_deb());
+  debian.install_downloads("dependencies");
+  check_installation(debian, {"dpkg", "--install", deb}, {"dpkg", "--install", deb});
   CHECK(debian.has("/usr/share/man/man1/pullctl.1.gz"));
   CHECK(debian.has("/usr/share/man/man8/pulld.8.gz"));
   CHECK(debian.has("/usr/share/man/man8/pulld-watch.8.gz"));
-
-  // A kubelet that points at pulld by a file that setup cannot take back keeps the package.
-  debian.machine.write("/etc/k.yaml", "imageServiceEndpoint: unix:///run/pulld/pulld.sock\n");
-  CHECK(debian.machine.run({"dpkg", "--remove", "pulld"}).status != 0);
-  debian.check_pull();
-  debian.machine.write("/etc/k.yaml", "");
+  check_refused_removal(debian, {"dpkg", "--remove", "pulld"});
 
   // The files are stock again, but the running kubelet is not.
   debian.must({"pullctl", "setup", "--restart-kubelet"});
-  debian.must({"pullctl", "setup", "--undo"});
-  CHECK(debian.kubelet_runs_with(" --config-dir=/etc/kubernetes/pulld.conf.d --registry-qps=0"));
-  debian.must({"dpkg", "--remove", "pulld"});
-  debian.check_removed();
+  debian.machine.run({"pullctl", "setup", "--undo"});
+  CHECK_FALSE(debian.has("/etc/systemd/system/kubelet.service.d"));
+  CHECK(debian.kubelet_uses_pulld());
+  check_removal(debian, {"dpkg", "--remove", "pulld"});
+  CHECK(debian.has(config_file));
 
-  debian.must({"apt-get", "install", "--yes", "/root/debs/pulld.deb"});
+  debian.must({"apt-get", "install", "--yes", deb});
   debian.must({"pullctl", "setup", "--mode", "auto", "--restart-kubelet"});
-  CHECK(debian.kubelet_runs_with(" --config-dir=/etc/kubernetes/pulld.conf.d --registry-qps=0"));
+  CHECK(debian.kubelet_uses_pulld());
   debian.must({"apt-get", "remove", "--yes", "pulld"});
   debian.check_removed();
   debian.must({"dpkg", "--purge", "pulld"});
@@ -188,34 +119,200 @@ TEST_CASE("the .deb is installed, upgraded and removed on a fresh Debian") {
   CHECK_FALSE(debian.has("/etc/systemd/system/sockets.target.wants/pulld.socket"));
 }
 
-TEST_CASE("the tarball is installed, upgraded and removed under systemd") {
-  if (!have_packages("the tarball's installer") || !Machine::can_run()) return left_out();
+TEST_CASE("the .rpm is installed, upgraded and removed where only a shell and systemd are") {
+  if (!have_debian("the .rpm")) return left_out();
   Debian debian;
-  unpack_tarball(debian.machine.host_path("/root/pulld"));
-  debian.check_installation({"/root/pulld/install"});
-  for (const std::string program : {"pulld", "pulld-watch"}) {
-    const std::string pid = debian.machine.property(program + ".service", "MainPID");
-    CHECK(debian.must({"readlink", "/proc/" + pid + "/exe"}) == "/opt/pulld/bin/" + program + '\n');
-    CHECK_THAT(debian.must({"cat", "/proc/" + pid + "/maps"}), !contains(" /usr/lib"));
-  }
+  const std::string rpm = debian.copy_in(native_rpm());
+  const Words install{"rpm", "--force-debian", "--install", rpm};
+  const Words remove{"rpm", "--force-debian", "--erase", "pulld"};
+  debian.install_rpm(219);
+  CHECK_THAT(debian.machine.run(install).err, contains("systemd >= 239 is needed"));
+  debian.install_rpm(239);
+  debian.machine.write("/opt/pulld/uninstall", "");
+  CHECK_THAT(debian.machine.run(install).err, contains("run /opt/pulld/uninstall first"));
+  fs::remove_all(debian.machine.host_path("/opt/pulld"));
+  // As on RHEL.
+  debian.machine.write("/usr/lib/systemd/system-preset/99-default-disable.preset", "disable *\n");
 
-  fs::copy(package(".deb"), debian.machine.host_path("/root/pulld.deb"));
-  CHECK_THAT(debian.machine.run({"dpkg", "--install", "/root/pulld.deb"}).err,
+  check_installation(debian, install, {"rpm", "--force-debian", "--reinstall", rpm});
+  check_own_libraries(debian, "/usr/bin", "/usr/lib/pulld");
+  CHECK_THAT(debian.must({"rpm", "--query", "--provides", "pulld"}), !contains(".so"));
+  CHECK_THAT(
+      debian.must({"rpm", "--query", "--qf", "[%{FILENAMES} %{FILEFLAGS:fflags}\n]", "pulld"}),
+      contains("/etc/pulld/config.yaml cn\n"));
+  CHECK_THAT(debian.machine.run({debian.unpack(native_tarball())}).err,
+             contains("installed as a package"));
+
+  check_refused_removal(debian, remove);
+  check_removal(debian, remove);
+  CHECK_THAT(debian.read("/etc/pulld/config.yaml.rpmsave"), contains("maxSlowPulls: 7\n"));
+  CHECK_FALSE(debian.has("/usr/lib/pulld"));
+  CHECK_FALSE(debian.has("/etc/systemd/system/sockets.target.wants/pulld.socket"));
+}
+
+TEST_CASE("the tarball is installed, upgraded and removed under systemd") {
+  if (!have_debian("the tarball's installer")) return left_out();
+  Debian debian;
+  const std::string second = another_build(debian, "second");
+  check_installation(debian, {another_build(debian, "first")}, {second});
+  check_own_libraries(debian, "/opt/pulld/bin", "/opt/pulld/lib");
+
+  const auto runs = [&] {
+    return Words{debian.run_of("pulld.service"), debian.run_of("pulld-watch.service")};
+  };
+  const Words before = runs();
+  CHECK_THAT(debian.must({second}), contains("installed already"));
+  CHECK(runs() == before);
+
+  CHECK_THAT(debian.machine.run({"dpkg", "--install", debian.copy_in(native_deb())}).err,
              contains("run /opt/pulld/uninstall first"));
-  debian.check_pull();
 
-  debian.must({"/opt/pulld/uninstall"});
-  debian.check_removed();
-  CHECK_FALSE(debian.has("/opt/pulld"));
+  append(debian.machine.host_path(service_file), "# Mine.\n");
+  const std::string edited = debian.read(service_file);
+  append(debian.machine.host_path("/root/first/lib/systemd/system/pulld.socket"), "# Newer.\n");
+  CHECK_THAT(debian.machine.run({"/root/first/install"}).err, contains("keeping your edited"));
+  CHECK(debian.read("/opt/pulld/build") == "first");
+  CHECK(debian.read(service_file) == edited);
+  CHECK_THAT(debian.read("/etc/systemd/system/pulld.socket"), contains("# Newer.\n"));
+
+  check_refused_removal(debian, {"/opt/pulld/uninstall"});
+  check_removal(debian, {"/opt/pulld/uninstall"});
+  CHECK(debian.has(config_file));
+  CHECK(debian.read("/etc/pulld/pulld.service.edited") == edited);
+  CHECK(fs::is_empty(debian.machine.host_path("/opt")));
   CHECK_FALSE(debian.has("/usr/local/bin/pullctl"));
   CHECK_FALSE(debian.has("/etc/systemd/system/sockets.target.wants/pulld.socket"));
+}
+
+TEST_CASE("a tarball that does not work leaves the node as it was") {
+  if (!have_debian("the tarball's way back")) return left_out();
+  Debian debian;
+  const std::string bad = another_build(debian, "bad");
+  const auto files = [&] {
+    Snapshot all = snapshot(debian.machine.host_path("/etc/systemd"));
+    all.merge(snapshot(debian.machine.host_path("/opt")));
+    return all;
+  };
+  const auto check_failure = [&](const std::string& message) {
+    const Snapshot before = files();
+    const Output output = debian.machine.run({bad});
+    CHECK(output.status == 1);
+    CHECK_THAT(output.err, contains(message));
+    CHECK(differences(before, files()).empty());
+  };
+
+  const Path unit = debian.machine.host_path("/root/bad/lib/systemd/system/pulld.service");
+  append(unit, "[Service]\nExecStart=\nExecStart=/opt/pulld/bin/pulld --no-such-flag\n");
+  check_failure("pulld did not come up");
+  debian.machine.write("/etc/pulld/config.d/typo.yaml", "maxSlowPuls: 7\n");
+  check_failure("does not take the configuration");
+  fs::remove(debian.machine.host_path("/etc/pulld/config.d/typo.yaml"));
+
+  debian.must({another_build(debian, "good")});
+  debian.must({"pullctl", "setup", "--restart-kubelet"});
+  check_failure("the previous one is back");
+  debian.check_pull();
+  append(unit,
+         "ExecStart=\nExecStart=/opt/pulld/bin/pulld --container-runtime-endpoint unix:///x\n");
+  check_failure("does not reach the container runtime");
+  debian.check_pull();
+
+  const std::string run = debian.run_of("pulld.service");
+  fs::resize_file(debian.machine.host_path("/root/bad/lib/libstdc++.so.6"), 100);
+  check_failure("pulld does not run here");
+  CHECK(debian.run_of("pulld.service") == run);
+  CHECK(debian.kubelet_uses_pulld());
+}
+
+TEST_CASE("the tarball's installer may be killed at any step") {
+  if (!have_debian("an interrupted upgrade")) return left_out();
+  Debian debian;
+  const Words builds{"even", "odd"};
+  for (const std::string& build : builds) another_build(debian, build);
+  debian.must({"/root/even/install"});
+  // The installer dies before the nth command that could change something.
+  for (const std::string tool : {"cp", "mv", "rm", "ln", "sync", "systemctl"}) {
+    debian.machine.write("/root/mines/" + tool,
+                         "#!/bin/sh\nread -r left </run/steps\necho $((left - 1)) >/run/steps\n"
+                         "[ $left != 0 ] || kill -KILL 0\nexec /bin/" +
+                             tool + " \"$@\"\n");
+    fs::permissions(debian.machine.host_path("/root/mines/" + tool), fs::perms{0755});
+  }
+
+  int step = 0;
+  for (bool killed = true; killed; ++step) {
+    CAPTURE(step);
+    const std::string& build = builds[(step + 1) % 2];
+    const std::string install = "/root/" + build + "/install";
+    debian.machine.write("/run/steps", std::to_string(step) + '\n');
+    killed =
+        debian.machine.run({"env", "PATH=/root/mines:/bin", "setsid", "--wait", install}).status !=
+        0;
+    // As after a boot at this point.
+    debian.must({"systemctl", "restart", "pulld.service"});
+    debian.must({install});
+    CHECK(debian.read("/opt/pulld/build") == build);
+    CHECK(debian.must({"ls", "/opt"}) == "pulld\n");
+    REQUIRE(step < 50);
+  }
+  CHECK(step > 10);
+  debian.check_pull();
+}
+
+TEST_CASE("the tarball refuses a systemd that cannot run its unit") {
+  if (!have_packages("the tarball")) return left_out();
+  const TempDir unpacked;
+  const TempDir root;
+  unpack_tarball(native_tarball(), unpacked.path());
+  fs::create_directories(root / "usr/lib/systemd");
+  fs::copy_file("/bin/true", root / "usr/lib/systemd/systemd");
+  const Command install{.argv = {unpacked / "install", "--root", root.path()}};
+
+  // The first has no shared library.
+  for (const char* file : {"systemd-journald", "libsystemd-shared-237.so"}) {
+    write_file(root / "usr/lib/systemd" / file, "");
+    CHECK_THAT(run(install).err, contains("needs systemd 239"));
+    CHECK_FALSE(fs::exists(root / "etc"));
+  }
+  write_file(root / "usr/lib64/systemd/libsystemd-shared-239.so", "");
+  CHECK(run(install).status == 0);
+}
+
+TEST_CASE("the SBOM names what is in a package, and fails on a library of unknown origin") {
+  if (!have_packages("the SBOM")) return left_out();
+  const auto sbom = [](const Path& artefact) {
+    return run(
+        {.argv = {source_dir() / "deploy/packaging/sbom", std::string{version()}, artefact}});
+  };
+  const auto files_of = [](const Output& document, const std::string& name) {
+    return run({.argv = {"jq", "-c", "--arg", "name", name,
+                         ".components[] | select(.name == $name) | [.components[].name]"},
+                .input = document.out})
+        .out;
+  };
+  const Output deb = sbom(native_deb());
+  CHECK(files_of(deb, "nlohmann-json3-dev") == "[]\n");
+  CHECK(files_of(deb, "libssl3").empty());
+  CHECK(files_of(deb, "catch2").empty());
+  const Output rpm = sbom(native_rpm());
+  CHECK(files_of(rpm, "libboost1.81-dev") == "[]\n");
+  CHECK(files_of(rpm, "libssl3") ==
+        "[\"usr/lib/pulld/libcrypto.so.3\",\"usr/lib/pulld/libssl.so.3\"]\n");
+
+  const TempDir work;
+  unpack_tarball(native_tarball(), work / "pulld");
+  fs::copy_file("/bin/true", work / "pulld/lib/libstray.so");
+  must_run({"tar", "-cf", work / "stray.tar.gz", "-C", work.path(), "pulld"});
+  const Output stray = sbom(work / "stray.tar.gz");
+  CHECK(stray.status != 0);
+  CHECK_THAT(stray.err, contains("accounts for lib/libstray.so\n"));
 }
 
 TEST_CASE("the tarball pulls an image in a chroot that holds nothing else") {
   if (!have_packages("the tarball")) return left_out();
   const TempDir unpacked;
   const TempDir root;
-  unpack_tarball(unpacked.path());
+  unpack_tarball(native_tarball(), unpacked.path());
   must_run({unpacked / "install", "--root", root.path()});
   CHECK_FALSE(fs::exists(root / "lib"));
   CHECK_FALSE(fs::exists(root / "usr/lib"));

@@ -1,17 +1,18 @@
 #!/bin/bash
 # Usage: prepare.sh BUILD OUT
 #
-# Does the part of the package tests that needs the network: packs the build in BUILD, and leaves
-# in OUT the packages, a fresh Debian tree, and what the .deb needs beyond that tree.
+# Does the part of the package tests that needs the network. It packs the build in BUILD, and leaves
+# in OUT the packages, a fresh Debian tree, and what the .deb and the program rpm need beyond it.
 set -euo pipefail
 
 build=$1
 out=$2
+here=$(dirname "$0")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pulld
 
 # ctest shows this status as skipped. The test itself says what it leaves out.
 skipped=77
-for tool in debootstrap dpkg-shlibdeps patchelf; do
+for tool in debootstrap dpkg-shlibdeps patchelf rpmbuild; do
   command -v "$tool" >/dev/null || exit "$skipped"
 done
 ((EUID == 0)) || exit "$skipped"
@@ -33,11 +34,12 @@ if [[ ! -d $tree ]]; then
   rm "$tree.partial"/var/cache/apt/archives/*.deb "$tree.partial"/var/lib/apt/lists/*_*
   mv "$tree.partial" "$tree"
 fi
+flock --unlock "$lock"
 
-mkdir -p "$out/dependencies/partial"
+mkdir -p "$out"
 rm -f "$out"/pulld*
 cpack --config "$build/CPackConfig.cmake" -B "$out"
+"$here/../../../deploy/packaging/rpm/build" "$build" "$out"
 ln -sfn "$tree" "$out/debian"
-apt-get -qq -o "Dir::State::status=$tree/var/lib/dpkg/status" -o Dir::Cache::pkgcache= \
-  -o "Dir::Cache::archives=$out/dependencies" -o Debug::NoLocking=1 -o APT::Sandbox::User=root \
-  install --download-only --no-install-recommends "$out"/pulld_*.deb
+"$here/download.sh" "$tree" "$out/dependencies" "$out"/pulld_*.deb
+"$here/download.sh" "$tree" "$out/rpm-tools" rpm

@@ -1,0 +1,2 @@
+kubelet-arg:
+  - registry-qps=9

@@ -1,0 +1,2 @@
+apiVersion: pulld.config/v1
+kind: PulldConfiguration

@@ -1,0 +1,3 @@
+# für alle
+image-endpoint: unix:///run/containerd/containerd.sock
+timeout: 5
