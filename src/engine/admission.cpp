@@ -71,6 +71,7 @@ Admission admit(scheduler::CallerId caller, const Submission& submission,
   // Of several registries only the last one's error is told.
   const bool falls_back = meanings.size() == 1 && !submission.prefetch &&
                           submission.secrecy == privacy::Secrecy::none &&
+                          !settings.scheduling.observe_only &&
                           config::has_outage_fallback(settings, meanings[0]);
   // Whether a prefetch's attempt is private is settled when it starts, so it needs no key of its
   // own.

@@ -55,13 +55,17 @@ class Engine::Impl final : public PodService::Host {
         pre_pulls_{io, *this, runtime},
         pod_service_{io, *this, runtime, telemetry.history()},
         kept_{io, runtime} {
+    scheduler_.number_pulls_after(telemetry_.last_pull_id());
+    telemetry_.set_observe_only(observes_only());
     runtime_.start([this] { backend_changed(); });
   }
 
   CallerId submit(Submission submission, rpc::Respond respond) override {
     const CallerId id{++callers_seen_};
     Admission admission = admit(id, submission, settings_, naming());
+    telemetry_.wait_began(id, admission.request, submission.from_cri);
     if (auto refusal = refusal_of(submission, admission)) {
+      telemetry_.wait_refused(id, scheduler_.spare_id(), refusal->status.message);
       respond(std::move(*refusal));
       return id;
     }
@@ -82,7 +86,9 @@ class Engine::Impl final : public PodService::Host {
   }
 
   void withdraw(CallerId caller) override {
-    if (callers_.take(caller)) apply(scheduler_.withdraw(now(), caller));
+    if (!callers_.take(caller)) return;
+    telemetry_.wait_withdrawn(caller);
+    apply(scheduler_.withdraw(now(), caller));
   }
 
   void cancel(const std::vector<CallerId>& callers, bool whole_pods) {
@@ -125,12 +131,16 @@ class Engine::Impl final : public PodService::Host {
   void reconfigure(config::Settings settings) {
     const bool new_rules = settings.image_policy != settings_.image_policy ||
                            settings.priority_rules != settings_.priority_rules ||
-                           settings.outage_fallback_images != settings_.outage_fallback_images;
+                           settings.outage_fallback_images != settings_.outage_fallback_images ||
+                           settings.scheduling.observe_only != observes_only();
     settings_ = std::move(settings);
     runtime_.set_disk_reserve(settings_.scheduling.reserve);
+    telemetry_.set_observe_only(observes_only());
     if (new_rules) admit_again();
+    // pulld's own pulls leave before it begins to observe, and come only once it schedules again.
+    if (observes_only()) want_own_pulls();
     apply(scheduler_.reconfigure(now(), settings_.scheduling));
-    if (phase_ == Phase::running) want_pre_pulls();
+    if (!observes_only()) want_own_pulls();
   }
 
   void shut_down() {
@@ -151,7 +161,7 @@ class Engine::Impl final : public PodService::Host {
   [[nodiscard]] telemetry::Warmth warmth() const {
     const auto pulls = pre_pulls_.is_pulling() ? status() : std::vector<scheduler::PullStatus>{};
     const WatchLink& link = pod_service_.link();
-    return {pre_pulls_.status(settings_.pre_pull_images, pulls, telemetry_.history()),
+    return {pre_pulls_.status(pre_pull_images(), pulls, telemetry_.history()),
             {link.is_open(), link.problem(), kubelet_connected_}};
   }
   [[nodiscard]] int private_pulls() const {
@@ -172,6 +182,12 @@ class Engine::Impl final : public PodService::Host {
     rpc::Respond respond;
     rpc::Reply reply;
   };
+
+  [[nodiscard]] bool observes_only() const { return settings_.scheduling.observe_only; }
+  [[nodiscard]] bool stops_pulls_of_gone_pods() const override { return !observes_only(); }
+  [[nodiscard]] std::vector<std::string> pre_pull_images() const {
+    return observes_only() ? std::vector<std::string>{} : settings_.pre_pull_images;
+  }
 
   Naming naming() {
     return {backend().is_containerd, std::bind_front(&runtime::Runtime::meanings_of, &runtime_)};
@@ -262,11 +278,13 @@ class Engine::Impl final : public PodService::Host {
 
   void enable_prefetches() {
     pod_service_.prefetches().enable(phase_ == Phase::running && kubelet_connected_ &&
-                                     backend().state.reachable);
+                                     backend().state.reachable && !observes_only());
   }
 
-  void want_pre_pulls() {
-    pre_pulls_.want(settings_.pre_pull_images, settings_.pre_pull_for_all_pods);
+  void want_own_pulls() {
+    if (phase_ == Phase::running)
+      pre_pulls_.want(pre_pull_images(), settings_.pre_pull_for_all_pods);
+    enable_prefetches();
   }
 
   // The scheduler hears of all changes at once, so that no refused pull starts in between.
@@ -288,6 +306,7 @@ class Engine::Impl final : public PodService::Host {
         continue;
       }
       report(*admission.violation, admission.request);
+      telemetry_.wait_refused(ruling.caller, {}, admission.violation->message);
       outbox_.push_back(
           {callers_.take(ruling.caller)->respond, refusals::against_policy(*admission.violation)});
     }
@@ -366,6 +385,7 @@ class Engine::Impl final : public PodService::Host {
       // Its attempt may have been secret until now, but only what the caller asked for lasts.
       if (caller->submission.secrecy == Secrecy::none) runtime_.publish(answer.pull);
     }
+    telemetry_.wait_answered(answer);
     outbox_.push_back({callers_.take(answer.caller)->respond, std::move(reply)});
   }
 
@@ -374,7 +394,8 @@ class Engine::Impl final : public PodService::Host {
     auto found = [this, answer, reply = std::move(error)](const auto& image_id) mutable {
       auto caller = callers_.take(answer.caller);
       if (!caller) return;
-      if (image_id && !image_id->empty() && caller->outage_of) {
+      const bool falls_back = image_id && !image_id->empty() && caller->outage_of;
+      if (falls_back) {
         const auto request = parse_pull_request(*caller->attempt.request);
         telemetry_.outage_survived({.pull = answer.pull,
                                     .image = caller->attempt.image,
@@ -383,6 +404,7 @@ class Engine::Impl final : public PodService::Host {
                                     .pod_name = request->pod_name});
         reply = {.body = runtime::pull_response(*image_id)};
       }
+      telemetry_.wait_answered(answer, falls_back);
       outbox_.push_back({std::move(caller->respond), std::move(reply)});
       deliver();
     };
@@ -407,7 +429,7 @@ class Engine::Impl final : public PodService::Host {
     // Not sooner: a pod's pull can join a pre-pull only if both keys are made for one runtime.
     if (phase_ == Phase::awaiting_runtime && backend().state.reachable) {
       phase_ = Phase::running;
-      want_pre_pulls();
+      want_own_pulls();
     }
     enable_prefetches();
     if (listener_) listener_();

@@ -48,6 +48,7 @@ void PodService::pod_seen(const PodNeeds& pod, std::int32_t priority) {
 }
 
 void PodService::pod_gone(const std::string& uid) {
+  if (!host_.stops_pulls_of_gone_pods()) return forget(uid);
   pods_.note_gone(uid);
   prefetches_.give_up(uid);
   prefetches_.forget(uid);
@@ -61,10 +62,12 @@ void PodService::pod_gone(const std::string& uid) {
 // A pod that is missing may only be past a limit of pulld-watch's, so its calls are not refused.
 void PodService::forget_unconfirmed() {
   forget_timer_.cancel();
-  for (const std::string& uid : pods_.unconfirmed()) {
-    pods_.forget(uid);
-    prefetches_.forget(uid);
-  }
+  for (const std::string& uid : pods_.unconfirmed()) forget(uid);
+}
+
+void PodService::forget(const std::string& uid) {
+  pods_.forget(uid);
+  prefetches_.forget(uid);
 }
 
 void PodService::watch_closed() {

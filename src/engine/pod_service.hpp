@@ -19,6 +19,8 @@ class PodService final : private WatchLink::Listener {
    public:
     // The pod's spec.priority has become known.
     virtual void rank_again(const std::string& pod_uid) = 0;
+    // The kubelet itself lets the pulls of a deleted pod run on.
+    [[nodiscard]] virtual bool stops_pulls_of_gone_pods() const = 0;
     // Answers the pod's callers. False if one has to go on for now.
     virtual bool dismiss_pod(const std::string& pod_uid) = 0;
     virtual void logins_available() = 0;
@@ -45,6 +47,7 @@ class PodService final : private WatchLink::Listener {
   void watch_closed() override;
 
   void forget_unconfirmed();
+  void forget(const std::string& uid);
   void report();
 
   Host& host_;

@@ -226,6 +226,7 @@ class Runtime::Impl {
       // Like an attempt that lost the runtime, it is sent again at once, and finds its layers.
       reply = rpc::failure(rpc::Code::unavailable, "pulld: the image was removed as it arrived");
       result.outcome = scheduler::Outcome::runtime_away;
+      result.undone = true;
     } else if (reply.status.ok()) {
       success_ = {ticket, image_id, ended.attempt.secrecy};
     }

@@ -12,6 +12,7 @@ namespace pulld::scheduler {
 struct Start {
   Pull* pull;
   Place place;
+  bool takes_token = true;
 };
 
 // The pull goes back to the queue.

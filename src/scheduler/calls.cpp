@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <variant>
 
+#include "pass_through.hpp"
+
 namespace pulld::scheduler {
 namespace {
 
@@ -96,8 +98,7 @@ void Calls::submit(CallerId id, const Request& request) {
                     .has_login = request.has_login,
                     .pod_uid = request.pod_uid,
                     .pod_priority = request.pod_priority});
-  Pull* same = table_.find(request.merge_key);
-  if (same == nullptr) same = take_over(request);
+  Pull* same = pull_to_join(request);
   Pull& pull =
       same != nullptr ? *same : table_.create(request.merge_key, request.image, request.registry);
   // What pauses cost a prefetch was nobody's time.
@@ -113,6 +114,12 @@ void Calls::submit(CallerId id, const Request& request) {
   }
   // A pod does not wait for the back-off of a pre-pull.
   if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
+}
+
+Pull* Calls::pull_to_join(const Request& request) {
+  if (context_.policy.observe_only) return nullptr;
+  Pull* same = table_.find(request.merge_key);
+  return same != nullptr ? same : take_over(request);
 }
 
 // The prefetch's attempt runs on undisturbed, whatever its credentials. The caller is late for it,
@@ -175,7 +182,8 @@ void Calls::dismiss(Caller& caller, PullResult result) {
   // A pull outlives its last caller only to finish unpacking, which a cancel would throw away.
   // But any pod may use an image that arrives with nobody to answer, so that must need no login.
   const bool finishes = pull.running() && pull.verdict.phase == Phase::unpacking &&
-                        result != PullResult::timeout && !left.has_login && !left.tenant.prefetch;
+                        result != PullResult::timeout && !left.has_login && !left.tenant.prefetch &&
+                        !context_.policy.observe_only;
   if (pull.callers.empty() && !finishes) return apply(End{&pull, result});
   table_.emit(pull, left, event::Left{});
   table_.refresh(pull);
@@ -210,10 +218,21 @@ std::optional<Instant> Calls::expire(Duration timeout, Instant since, PullResult
 
 void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
   if (result.outcome == Outcome::throttled) table_.emit(pull, event::Throttled{});
-  if (result.outcome != Outcome::success) return attempt_failed(pull, result);
-  table_.registry_recovered(pull);
-  pull.registry->retries.succeeded(pull.image);
-  finish(pull, {});
+  if (result.outcome == Outcome::success) {
+    table_.registry_recovered(pull);
+    pull.registry->retries.succeeded(pull.image);
+    finish(pull, {});
+  } else if (context_.policy.observe_only && !may_be_own_fault(context_, pull, result)) {
+    pass_error_on(pull, result.outcome);
+  } else {
+    attempt_failed(pull, result);
+  }
+}
+
+void Calls::pass_error_on(Pull& pull, Outcome outcome) {
+  if (pull.shown.has_login && pull.place == Place::slot) table_.keep_slot_for_next_login(pull);
+  finish(pull, {.result = outcome == Outcome::runtime_away ? PullResult::runtime_away
+                                                           : PullResult::error});
 }
 
 void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
@@ -312,8 +331,11 @@ void Calls::apply(const Split& split) {
 
 void Calls::apply(const End& end) {
   if (end.pull->running()) table_.cancel_attempt(*end.pull);
+  // The runtime alone drops the bytes of a call that ends, but it would not have met a shutdown.
+  const bool keep_bytes = context_.policy.observe_only ? end.result == PullResult::shutdown
+                                                       : end.result != PullResult::no_space;
   finish(*end.pull, {.result = end.result,
-                     .keep_bytes = end.result != PullResult::no_space,
+                     .keep_bytes = keep_bytes,
                      .is_final = end.result == PullResult::shutdown,
                      .shortage = end.shortage});
 }

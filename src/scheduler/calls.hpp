@@ -46,9 +46,11 @@ class Calls {
   void attach(Pull& pull, Caller& caller);
   void detach(Pull& pull, Caller& caller);
   void change_tenant(Caller& caller, Priority priority, std::optional<std::int32_t> pod_priority);
+  [[nodiscard]] Pull* pull_to_join(const Request& request);
   [[nodiscard]] Pull* take_over(const Request& request);
   void dismiss(Caller& caller, PullResult result);
   void refuse(CallerId id, const Request& request, PullResult result);
+  void pass_error_on(Pull& pull, Outcome outcome);
   void attempt_failed(Pull& pull, const AttemptResult& result);
   void restart_sharers(const Pull& failed);
   void finish(Pull& pull, const Ending& ending);

@@ -57,15 +57,13 @@ PullStatus describe(const Context& context, const Pull& pull) {
 
 }  // namespace
 
-std::vector<PullStatus> report_pulls(const Context& context, std::span<const Ranked> order,
+std::vector<PullStatus> report_pulls(const Context& context, std::span<Pull* const> running,
                                      const Plan& plan) {
   std::vector<PullStatus> statuses;
   int ahead = 0;
-  for (const Ranked& entry : order) {
-    const Pull& pull = *entry.pull;
-    if (!pull.running()) continue;
-    statuses.push_back(describe(context, pull));
-    if (pull.place == Place::slot || !pull.stalled()) ++ahead;
+  for (const Pull* pull : running) {
+    statuses.push_back(describe(context, *pull));
+    if (pull->place == Place::slot || !pull->stalled()) ++ahead;
   }
   for (const auto& [pull, wait] : plan.waits) {
     PullStatus& status = statuses.emplace_back(describe(context, *pull));

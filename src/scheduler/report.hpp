@@ -11,8 +11,8 @@
 // The verdicts and the plan, as people see them.
 namespace pulld::scheduler {
 
-// `order` has every pull, and `plan` was made from it.
-std::vector<PullStatus> report_pulls(const Context& context, std::span<const Ranked> order,
+// `plan` has a wait for each pull that is not in `running`.
+std::vector<PullStatus> report_pulls(const Context& context, std::span<Pull* const> running,
                                      const Plan& plan);
 Summary report_summary(const Estimates& estimates, const Table& table);
 

@@ -6,6 +6,7 @@
 #include "calls.hpp"
 #include "judge.hpp"
 #include "observer.hpp"
+#include "pass_through.hpp"
 #include "plan.hpp"
 #include "pulld/base/overloaded.hpp"
 #include "report.hpp"
@@ -17,12 +18,13 @@ namespace pulld::scheduler {
 // One step goes one way: observe, judge, plan, apply.
 struct Scheduler::Stages {
   Stages(Policy policy, int cores, std::uint64_t seed, const Tuning& tuning)
-      : context{.policy = std::move(policy), .tuning = tuning},
+      : context{.policy = in_force(std::move(policy)), .tuning = tuning},
         observer{context, cores},
         calls{estimates, table, seed} {}
 
   void judge_all(std::vector<Observation> round);
   Effects settle(bool inspected = false);
+  Plan plan_schedule(bool thorough);
   std::optional<Action> next_action(bool thorough);
   void apply(const Action& action);
   void request_inspection();
@@ -56,17 +58,22 @@ void Scheduler::Stages::judge_all(std::vector<Observation> round) {
   }
 }
 
-std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
+Plan Scheduler::Stages::plan_schedule(bool thorough) {
   std::vector<Pull*> candidates = table.queue().shortlist();
   for (Pull* pull : candidates) observer.note_shared_layers(*pull);
   if (thorough) {
     const StallPlan stalls = plan_for_stalls(estimates, table);
-    if (stalls.action) return stalls.action;
+    if (stalls.action) return {.action = stalls.action};
     wake_at(stalls.wake_at);
     candidates.insert(candidates.end(), table.running().begin(), table.running().end());
   }
-  const Plan next =
-      plan(estimates, table, table.queue().rank(std::move(candidates)), admissions_resume_at);
+  return plan(estimates, table, table.queue().rank(std::move(candidates)), admissions_resume_at);
+}
+
+std::optional<Action> Scheduler::Stages::next_action(bool thorough) {
+  const Plan next = context.policy.observe_only
+                        ? plan_pass_through(context, table, 1, admissions_resume_at)
+                        : plan_schedule(thorough);
   if (next.action) return next.action;
   awaits_space = false;
   for (const auto& [pull, wait] : next.waits) {
@@ -248,7 +255,7 @@ Effects Scheduler::set_runtime(Instant now, RuntimeState runtime) {
 }
 
 Effects Scheduler::reconfigure(Instant now, Policy policy) {
-  at(now).context.policy = std::move(policy);
+  at(now).context.policy = in_force(std::move(policy));
   stages_->table.reconfigure();
   return stages_->settle();
 }
@@ -283,8 +290,17 @@ std::vector<PullStatus> Scheduler::status(Instant now) const {
   Stages& stages = at(now);
   std::vector<Pull*> all;
   for (auto& [id, pull] : stages.table.pulls()) all.push_back(&pull);
-  const auto order = stages.table.queue().rank(std::move(all));
-  return report_pulls(stages.context, order,
+  if (stages.context.policy.observe_only) {
+    return report_pulls(
+        stages.context, stages.table.running(),
+        plan_pass_through(stages.context, stages.table, all.size(), stages.admissions_resume_at));
+  }
+  const auto order = stages.table.queue().rank(all);
+  std::vector<Pull*> running;
+  for (const Ranked& entry : order) {
+    if (entry.pull->running()) running.push_back(entry.pull);
+  }
+  return report_pulls(stages.context, running,
                       plan(stages.estimates, stages.table, order, stages.admissions_resume_at));
 }
 

@@ -121,6 +121,7 @@ void Table::place(Pull& pull, Place place) {
     presence_.add(pull.shown.tenant.pod_namespace, pull.id);
   }
   queue_.update(pull);
+  line_.update(now, pull);
 }
 
 void Table::back_off(Pull& pull, Instant until, Instant earliest) {
@@ -144,6 +145,7 @@ std::optional<Instant> Table::next_release() const {
 }
 
 void Table::release_due() {
+  line_.drop_expired_slots(context_.now);
   while (!delayed_.empty() && delayed_.begin()->first <= context_.now) {
     place(pulls_.at(delayed_.begin()->second), Place::queue);
   }
@@ -161,8 +163,10 @@ void Table::apply(const Start& start) {
   Attempts& attempts = pull.attempts;
   assert(!pull.callers.empty());
   const Instant now = context_.now;
-  bucket_.take(now);
-  pull.registry->bucket.take(now);
+  if (start.takes_token) {
+    bucket_.take(now);
+    pull.registry->bucket.take(now);
+  }
   const event::Started started{.attempt = ++attempts.count,
                                .queued = now - pull.placed_at,
                                .token_wait = now - pull.token_wanted_at.value_or(now)};

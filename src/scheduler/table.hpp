@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actions.hpp"
+#include "arrival_line.hpp"
 #include "bandwidth_cap.hpp"
 #include "estimates.hpp"
 #include "fair_queue.hpp"
@@ -30,6 +31,7 @@ class Table {
   [[nodiscard]] const std::map<PullId, Pull>& pulls() const { return pulls_; }
   [[nodiscard]] const std::vector<Pull*>& running() const { return running_; }
   [[nodiscard]] const FairQueue& queue() const { return queue_; }
+  [[nodiscard]] const ArrivalLine& line() const { return line_; }
   [[nodiscard]] const TokenBucket& bucket() const { return bucket_; }
   [[nodiscard]] const BandwidthCap& background_cap() const { return background_cap_; }
   // Whether another pull has run at some time during this one's attempt.
@@ -58,6 +60,9 @@ class Table {
   void note_stall() { queue_.note_stall(); }
   void note_token_wait(Pull& pull) const {
     pull.token_wanted_at = pull.token_wanted_at.value_or(context_.now);
+  }
+  void keep_slot_for_next_login(const Pull& pull) {
+    line_.keep_slot(pull, context_.now + context_.tuning.next_login);
   }
   void release_due();
   void reconfigure();
@@ -97,6 +102,7 @@ class Table {
   std::unordered_map<std::string, Pull*> by_key_;
   Registries registries_;
   FairQueue queue_;
+  ArrivalLine line_;
   std::vector<Pull*> running_;  // In the order in which they started.
   int slots_ = 0;
   std::set<std::pair<Instant, PullId>> delayed_;
