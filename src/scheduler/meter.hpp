@@ -17,8 +17,9 @@ struct Segment {
   Instant from;
   Instant to;
   Bytes bytes;
-  bool rough = false;     // A first or last step, whose time includes more than the transfer.
-  bool inferred = false;  // It began with a permit, and may have got that sooner than it seemed.
+  bool rough = false;       // A first or last step, whose time includes more than the transfer.
+  bool inferred = false;    // It began with a permit, and may have got that sooner than it seemed.
+  bool long_first = false;  // A first step that took long: on a slow path, or behind a cold cache.
 };
 
 // What some number of connections carried together.

@@ -24,12 +24,20 @@ struct Account {
   Bytes bytes_at_risk = 0;  // The partial layers of stops that have not been seen to resume.
 };
 
+// What long first steps seemed to show, until it is clear that no quicker step follows them.
+struct Unconfirmed {
+  Instant until{};
+  std::vector<Segment> segments;
+  std::optional<Step> first_step;
+};
+
 // Written by the observer.
 struct Measured {
   Download download;
   std::optional<Duration> setup;  // From its first attempt's start to its first layer request.
   Duration first_byte{};          // From a layer's request to its first byte.
   Duration streamed_for{};
+  std::optional<Unconfirmed> unconfirmed;
   Bytes downloaded = 0;
   Bytes refetched = 0;           // See event::Finished.
   bool present = false;          // An image of this name is on the node.
