@@ -20,7 +20,8 @@ groups:
           runbook: docs/runbook.md#pulldruntimeunreachable
 
       # The window bridges the kubelet's back-off between two tries of the same image. Without
-      # progress data, all that shows is that some pull has been slow for a long time.
+      # progress data, all that shows is that some pull has been slow for a long time. The offset
+      # keeps a window that has only its first sample from counting as 15 minutes.
       - alert: PulldPullStuck
         expr: |
           (
@@ -28,6 +29,7 @@ groups:
             unless pulld_runtime_shows_progress{job="pulld"} == 0
           ) or (
             min_over_time(pulld_pulls_aside{job="pulld"}[15m]) > 0
+            and pulld_pulls_aside{job="pulld"} offset 15m > 0
             and pulld_runtime_shows_progress{job="pulld"} == 0
           )
         labels:
@@ -36,10 +38,38 @@ groups:
           summary: "An image pull on {{ $labels.instance }} is making no progress."
           runbook: docs/runbook.md#pulldpullstuck
 
-      # The gauge, as the histogram learns of a wait only when the pull has ended.
+      # The first window bridges the kubelet's back-off and a slow failure. The second keeps out a
+      # failure or two that happen to fall close together.
+      - alert: PulldPullsFailing
+        expr: |
+          sum without (result) (increase(pulld_pulls_finished_total{job="pulld", result=~"error|no_progress|timeout|no_space|login_spent|queue_full"}[12m])) > 0
+          and
+          sum without (result) (increase(pulld_pulls_finished_total{job="pulld", result=~"error|no_progress|timeout|no_space|login_spent|queue_full"}[30m])) > 2.5
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pulls from {{ $labels.registry }} keep failing on {{ $labels.instance }}."
+          runbook: docs/runbook.md#pulldpullsfailing
+
+      # A kubelet keeps asking about images even on an idle node, but does not start without its
+      # runtime.
+      - alert: PulldKubeletBypassing
+        expr: |
+          pulld_kubelet_seen{job="pulld"} == 0
+          and pulld_runtime_reachable{job="pulld"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The kubelet on {{ $labels.instance }} does not use pulld, or is not running."
+          runbook: docs/runbook.md#pulldkubeletbypassing
+
+      # The gauge, as the histogram learns of a wait only when the pull has ended. The window bridges
+      # a short turn, after which the pull is queued again.
       - alert: PulldQueueWaitHigh
         expr: |
-          pulld_longest_wait_seconds{job="pulld"} > 300
+          max_over_time(pulld_longest_wait_seconds{job="pulld"}[3m]) > 300
           unless pulld_admissions_paused{job="pulld"} == 1
         for: 5m
         labels:

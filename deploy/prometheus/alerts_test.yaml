@@ -95,6 +95,121 @@ tests:
               summary: An image pull on crio is making no progress.
               runbook: docs/runbook.md#pulldpullstuck
 
+  - name: without progress data, a slow pull at the first scrape has not lasted yet
+    interval: 1m
+    input_series:
+      - series: pulld_pulls_aside{job="pulld", instance="new"}
+        values: 1x20
+      - series: pulld_runtime_shows_progress{job="pulld", instance="new"}
+        values: 0x20
+    alert_rule_test:
+      - alertname: PulldPullStuck
+        eval_time: 0m
+        exp_alerts: []
+      - alertname: PulldPullStuck
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: PulldPullStuck
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pulld, instance: new}
+            exp_annotations:
+              summary: An image pull on new is making no progress.
+              runbook: docs/runbook.md#pulldpullstuck
+
+  - name: pulls that fail in step with the kubelet's back-off fire; a burst, two mishaps or cancels do not
+    interval: 1m
+    input_series:
+      - series: pulld_pulls_finished_total{job="pulld", instance="typo", registry="r", result="error"}
+        values: 0 3 4 5x4 6x4 7x4 8x4 9x4 10x4 11x29
+      - series: pulld_pulls_finished_total{job="pulld", instance="typo", registry="r", result="success"}
+        values: 0+9x60
+      - series: pulld_pulls_finished_total{job="pulld", instance="hangs", registry="r", result="no_progress"}
+        values: 0 1x9 2x9 3x9 4x9 5x19
+      - series: pulld_pulls_finished_total{job="pulld", instance="burst", registry="r", result="error"}
+        values: 0 20 40x58
+      - series: pulld_pulls_finished_total{job="pulld", instance="twice", registry="r", result="error"}
+        values: 0x20 1x9 2x29
+      - series: pulld_pulls_finished_total{job="pulld", instance="long-ago", registry="r", result="error"}
+        values: 99x60
+      - series: pulld_pulls_finished_total{job="pulld", instance="churn", registry="r", result="pod_gone"}
+        values: 0+9x60
+    alert_rule_test:
+      - alertname: PulldPullsFailing
+        eval_time: 20m
+        exp_alerts: []
+      - alertname: PulldPullsFailing
+        eval_time: 22m
+        exp_alerts:
+          - &typo
+            exp_labels: {severity: warning, job: pulld, instance: typo, registry: r}
+            exp_annotations:
+              summary: Pulls from r keep failing on typo.
+              runbook: docs/runbook.md#pulldpullsfailing
+      - alertname: PulldPullsFailing
+        eval_time: 42m
+        exp_alerts:
+          - *typo
+          - exp_labels: {severity: warning, job: pulld, instance: hangs, registry: r}
+            exp_annotations:
+              summary: Pulls from r keep failing on hangs.
+              runbook: docs/runbook.md#pulldpullsfailing
+      - alertname: PulldPullsFailing
+        eval_time: 55m
+        exp_alerts: []
+
+  - name: a kubelet that stays away fires; a boot, its restart or a runtime that is down does not
+    interval: 1m
+    input_series:
+      - series: pulld_kubelet_seen{job="pulld", instance="bypassed"}
+        values: 1 0x20
+      - series: pulld_runtime_reachable{job="pulld", instance="bypassed"}
+        values: 1x21
+      - series: pulld_kubelet_seen{job="pulld", instance="booting"}
+        values: 0x10 1x10
+      - series: pulld_runtime_reachable{job="pulld", instance="booting"}
+        values: 1x21
+      - series: pulld_kubelet_seen{job="pulld", instance="restarted"}
+        values: 1x11 0x4 1x4
+      - series: pulld_runtime_reachable{job="pulld", instance="restarted"}
+        values: 1x21
+      - series: pulld_kubelet_seen{job="pulld", instance="no-runtime"}
+        values: 0x21
+      - series: pulld_runtime_reachable{job="pulld", instance="no-runtime"}
+        values: 0x21
+    alert_rule_test:
+      - alertname: PulldKubeletBypassing
+        eval_time: 0m
+        exp_alerts: []
+      - alertname: PulldKubeletBypassing
+        eval_time: 15m
+        exp_alerts: []
+      - alertname: PulldKubeletBypassing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pulld, instance: bypassed}
+            exp_annotations:
+              summary: The kubelet on bypassed does not use pulld, or is not running.
+              runbook: docs/runbook.md#pulldkubeletbypassing
+
+  - name: a short turn does not start a long wait's alert again, and the end of a pause sets off none
+    interval: 1m
+    input_series:
+      - series: pulld_longest_wait_seconds{job="pulld", instance="turns"}
+        values: 0+60x7 0 480 540 600 0 660
+      - series: pulld_longest_wait_seconds{job="pulld", instance="resumed"}
+        values: 0+60x7 0x6
+      - series: pulld_admissions_paused{job="pulld", instance="resumed"}
+        values: 1x7 0x6
+    alert_rule_test:
+      - alertname: PulldQueueWaitHigh
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pulld, instance: turns}
+            exp_annotations:
+              summary: A pull on turns has waited 11m 0s.
+              runbook: docs/runbook.md#pulldqueuewaithigh
+
   - name: a long wait fires unless the operator asked for it
     interval: 1m
     input_series:

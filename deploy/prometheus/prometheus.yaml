@@ -13,6 +13,9 @@ scrape_configs:
         regex: '(.+):\d+'
         replacement: '$1:10270'
         target_label: __address__
+      # The dashboard compares nodes by this label. Name the Node label that tells yours apart.
+      - source_labels: [__meta_kubernetes_node_label_node_kubernetes_io_instance_type]
+        target_label: node_class
       # If only some nodes run pulld, label them and keep only those, or PulldDown fires for the rest:
       # - source_labels: [__meta_kubernetes_node_label_pulld]
       #   regex: enabled

@@ -17,6 +17,9 @@ spec:
       regex: '(.+):\d+'
       replacement: '$1:10270'
       targetLabel: __address__
+    # The dashboard compares nodes by this label. Name the Node label that tells yours apart.
+    - sourceLabels: [__meta_kubernetes_node_label_node_kubernetes_io_instance_type]
+      targetLabel: node_class
     # The alerts and the dashboard expect this name.
     - replacement: pulld
       targetLabel: job

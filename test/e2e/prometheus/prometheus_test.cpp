@@ -38,13 +38,19 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
-std::vector<std::string> dashboard_queries() {
+// Of the panel with this title, or of all.
+std::vector<std::string> dashboard_queries(const std::string& title = {}) {
   const json dashboard = json::parse(read_file(shipped("dashboard.json")));
   std::vector<std::string> queries;
   for (const json& panel : dashboard.at("panels")) {
+    if (!title.empty() && panel.at("title") != title) continue;
     for (const json& target : panel.at("targets")) {
-      queries.push_back(
-          replaced(replaced(target.at("expr"), "$instance", ".+"), "$__rate_interval", "5m"));
+      std::string query = target.at("expr");
+      for (const json& variable : dashboard.at("templating").at("list")) {
+        query = replaced(query, "$" + variable.at("name").get<std::string>(),
+                         variable.value("allValue", ""));
+      }
+      queries.push_back(replaced(replaced(query, "$__range", "5m"), "$__rate_interval", "5m"));
     }
   }
   return queries;
@@ -61,21 +67,28 @@ std::set<std::string> selectors_of(const std::string& query) {
 }
 
 // The shipped file, with a fixed node in place of Kubernetes discovery, which Debian's build lacks.
-// Its relabelling has to turn the node's port into pulld's.
-std::string scrape_config(int pulld_port) {
+// Its relabelling has to turn the node's port into pulld's. A second node observes.
+std::string scrape_config(int pulld_port, int observer_port) {
   const std::string discovery = "kubernetes_sd_configs:\n      - role: node";
   const std::string usual_port = fmt::format("$1:{}", config::Settings{}.metrics_address->port);
   const std::string text = read_file(shipped("prometheus.yaml"));
   REQUIRE_THAT(text, contains(discovery) && contains(usual_port));
-  const std::string node =
-      fmt::format("static_configs: [{{targets: ['127.0.0.1:{}']}}]", free_port());
+  const std::string node = fmt::format(
+      "static_configs: [{{targets: ['127.0.0.1:{}'], labels: "
+      "{{__meta_kubernetes_node_label_node_kubernetes_io_instance_type: large}}}}]",
+      free_port());
+  const std::string observer = fmt::format(
+      "  - {{job_name: observer, static_configs: [{{targets: ['127.0.0.1:{}'], "
+      "labels: {{job: pulld, node_class: trial}}}}]}}\n",
+      observer_port);
   return "global: {scrape_interval: 1s, evaluation_interval: 1s}\n" +
-         replaced(replaced(text, discovery, node), usual_port, fmt::format("$1:{}", pulld_port));
+         replaced(replaced(text, discovery, node), usual_port, fmt::format("$1:{}", pulld_port)) +
+         observer;
 }
 
 class Prometheus {
  public:
-  explicit Prometheus(int target_port) : process_{command(target_port)} {
+  explicit Prometheus(const std::string& config) : process_{command(config)} {
     wait_for("Prometheus", [this] { return http_get(port_, "/-/ready").status == 200; });
   }
 
@@ -94,8 +107,8 @@ class Prometheus {
   }
 
  private:
-  [[nodiscard]] Command command(int target_port) const {
-    write_file(config_file(), scrape_config(target_port));
+  [[nodiscard]] Command command(const std::string& config) const {
+    write_file(config_file(), config);
     write_file(dir_ / "alerts.yaml", read_file(shipped("alerts.yaml")));
     return {.argv = {"prometheus", "--config.file=prometheus.yaml", "--storage.tsdb.path=data",
                      fmt::format("--web.listen-address=127.0.0.1:{}", port_)},
@@ -154,15 +167,37 @@ TEST_CASE("Prometheus scrapes pulld, and every query finds its series") {
   const TempDir dir;
   FakeRuntime runtime{dir / "runtime.sock"};
   Pulld pulld{{.runtime_socket = runtime.socket()}};
-  const Prometheus prometheus{pulld.metrics_port()};
-  wait_for("a scrape", [&] { return prometheus.finds("up == 1"); });
+  Pulld observer{{.runtime_socket = runtime.socket(), .config = "observeOnly: true"}};
+  const Prometheus prometheus{scrape_config(pulld.metrics_port(), observer.metrics_port())};
+  wait_for("a scrape", [&] { return prometheus.finds("sum(up) == 2"); });
   exercise(pulld, runtime);
+  const Call observed = observer.client().pull({.image = "other"});
+  runtime.await_pull("other")->answer(failure(Code::not_found, "no such tag"));
+  observed.wait();
+  // Only a client that goes on asking counts as the kubelet.
+  REQUIRE(prometheus.finds("pulld_kubelet_seen == 0"));
+  runtime.always(image_method("ListImages"), {});
+  REQUIRE(eventually([&] {
+    for (Pulld* node : {&pulld, &observer}) {
+      node->client().answers();
+      node->client().list_images();
+    }
+    return prometheus.finds("sum(pulld_kubelet_seen) == 2");
+  }));
   check_promtool({"check", "config", prometheus.config_file()});
   check_promtool({"check", "metrics"}, pulld.metrics());
   REQUIRE(eventually([&] {
     return prometheus.finds(R"(pulld_retries_total{cause="throttled"} == 1)") &&
            prometheus.finds("rate(pulld_download_duration_seconds_count[5m]) > 0");
   }));
+  const auto failed_share = [&](const std::string& of) {
+    return prometheus.finds("(" + dashboard_queries("Calls that failed").at(0) +
+                            ") == on (node_class, mode) " + of);
+  };
+  CHECK(failed_share(R"(pulld_pod_wait_seconds_count{node_class="trial", mode="observe"})"));
+  CHECK(failed_share(R"(0 * pulld_pod_wait_seconds_count{node_class="large", mode="schedule"})"));
+  CHECK(prometheus.finds("count(" + dashboard_queries("Mean wait for an image").at(0) +
+                         " > 0) == 2"));
   REQUIRE_FALSE(prometheus.finds(R"(pulld_pulls{state="misspelt"})"));
 
   std::vector<std::string> queries = dashboard_queries();
