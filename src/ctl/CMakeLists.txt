@@ -1,4 +1,4 @@
-pulld_library(ctl pulld_config absl::time PkgConfig::GRPC PkgConfig::UTF8PROC
+pulld_library(ctl pulld_config absl::time PkgConfig::GRPC PkgConfig::RE2 PkgConfig::UTF8PROC
   nlohmann_json::nlohmann_json PUBLIC pulld_base pulld_image pulld_rpc pulld_setup pulld_proto_admin)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion.bash)

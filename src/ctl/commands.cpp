@@ -1,16 +1,20 @@
 #include "commands.hpp"
 
+#include <absl/time/clock.h>
+
 #include <charconv>
 #include <ctime>
 #include <thread>
 
 #include "client.hpp"
+#include "filters.hpp"
 #include "json.hpp"
 #include "pulld/base/redact.hpp"
 #include "pulld/base/text.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/load.hpp"
+#include "report.hpp"
 #include "terminal.hpp"
 #include "views.hpp"
 #include "warmth.hpp"
@@ -18,8 +22,33 @@
 namespace pulld::ctl {
 namespace {
 
-api::StatusResponse fetch_status(const std::string& socket) {
-  return Client{socket}.call<api::StatusResponse>("Status", api::StatusRequest{});
+api::StatusResponse fetch_status(const std::string& socket, const Filters& filters) {
+  api::StatusRequest request;
+  if (filters.pod) {
+    const api::Pod pod = parse_pod(*filters.pod);
+    request.set_pod_name(pod.name());
+    request.set_pod_namespace(pod.pod_namespace());
+  }
+  return Client{socket}.call<api::StatusResponse>("Status", request);
+}
+
+// A pulld that has just started may still be reading its history.
+template <class Response, class Request>
+Response ask_history(const std::string& socket, const std::string& method, const Request& request) {
+  const Instant deadline = Instant::clock::now() + std::chrono::seconds{10};
+  Client client{socket};
+  auto response = client.call<Response>(method, request);
+  while (response.state().loading() && Instant::clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    response = client.call<Response>(method, request);
+  }
+  if (response.state().loading()) {
+    complain("pulld is still reading its history, so this lacks the time before it started");
+  }
+  if (!response.state().problem().empty()) {
+    complain("the history is not being saved: " + response.state().problem());
+  }
+  return response;
 }
 
 api::Daemon fetch_daemon(const std::string& socket) {
@@ -38,10 +67,11 @@ std::string yaml_of(const api::ConfigResponse& config) {
   return text;
 }
 
-void show_frame(const Invocation& invocation, const api::StatusResponse& status, LiveLines& live) {
+void show_frame(const Invocation& invocation, const Filters& filters, LiveLines& live) {
+  const api::StatusResponse status = fetch_status(invocation.socket, filters);
   const Screen screen = current_screen();
   if (invocation.json) return print(to_json(status, JsonLayout::one_line));
-  Lines lines = status_view(status, screen);
+  Lines lines = status_view(status, screen, filters.pod);
   if (screen.columns) return live.show(std::move(lines));
   lines.emplace_back();
   print(lines);
@@ -70,23 +100,23 @@ api::CancelRequest cancel_request(const CancelOptions& options) {
 
 }  // namespace
 
-Exit show_status(const Invocation& invocation) {
-  const api::StatusResponse status = fetch_status(invocation.socket);
+Exit show_status(const Invocation& invocation, const Filters& filters) {
+  const api::StatusResponse status = fetch_status(invocation.socket, filters);
   if (invocation.json) {
     print(to_json(status, JsonLayout::indented));
   } else {
-    print(status_view(status, current_screen()));
+    print(status_view(status, current_screen(), filters.pod));
   }
   return Exit::ok;
 }
 
-Exit watch_status(const Invocation& invocation) {
+Exit watch_status(const Invocation& invocation, const Filters& filters) {
   LiveLines live;
-  show_frame(invocation, fetch_status(invocation.socket), live);
+  show_frame(invocation, filters, live);
   for (;;) {
     std::this_thread::sleep_for(std::chrono::seconds{1});
     try {
-      show_frame(invocation, fetch_status(invocation.socket), live);
+      show_frame(invocation, filters, live);
     } catch (const Failure& failure) {
       if (failure.code() != Exit::unreachable) throw;
       if (const Screen screen = current_screen(); screen.columns && !invocation.json) {
@@ -128,17 +158,39 @@ Exit pause_admissions(const Invocation& invocation, Duration duration) {
   return Exit::ok;
 }
 
-Exit show_history(const Invocation& invocation, std::size_t last) {
-  auto history =
-      Client{invocation.socket}.call<api::HistoryResponse>("History", api::HistoryRequest{});
-  auto& pulls = *history.mutable_pulls();
-  if (last < static_cast<std::size_t>(pulls.size())) {
-    pulls.DeleteSubrange(0, pulls.size() - static_cast<int>(last));
+Exit show_history(const Invocation& invocation, const Filters& filters) {
+  constexpr unsigned usual_last = 20;
+  const bool filtered = filters.pod || filters.image || filters.since || filters.until;
+  if (filters.image == "") throw Failure{Exit::usage, "--image takes an image's name"};
+  api::HistoryRequest request;
+  if (filters.pod) *request.mutable_pod() = parse_pod(*filters.pod);
+  request.set_image(filters.image.value_or(""));
+  *request.mutable_period() = parse_period(filters.since, filters.until, absl::Now());
+  request.set_last(filters.last.value_or(filtered ? 0 : usual_last));
+
+  const auto history = ask_history<api::HistoryResponse>(invocation.socket, "History", request);
+  if (history.dropped_until_unix_seconds() > 0) {
+    const auto until = static_cast<double>(history.dropped_until_unix_seconds());
+    complain("some pulls that ended up to " + local_time(until) + " were dropped to make room");
   }
   if (invocation.json) {
     print(to_json(history));
+  } else if (history.pulls().empty() && filtered) {
+    print("No finished pull matches.\n");
   } else {
     print(history_view(history, std::time(nullptr), current_screen()));
+  }
+  return Exit::ok;
+}
+
+Exit show_report(const Invocation& invocation, const Filters& filters) {
+  api::ReportRequest request;
+  *request.mutable_period() = parse_period(filters.since, filters.until, absl::Now());
+  const auto report = ask_history<api::ReportResponse>(invocation.socket, "Report", request);
+  if (invocation.json) {
+    print(to_json(report));
+  } else {
+    print(report_view(report, current_screen()));
   }
   return Exit::ok;
 }

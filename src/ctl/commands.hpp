@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,14 +30,24 @@ struct CancelOptions {
   std::string pod;  // "namespace/name"
 };
 
-Exit show_status(const Invocation& invocation);
+// As they were typed. Each that is set narrows the answer.
+struct Filters {
+  std::optional<std::string> pod;  // "namespace/name", or a name in any namespace.
+  std::optional<std::string> image;
+  std::optional<std::string> since;
+  std::optional<std::string> until;
+  std::optional<unsigned> last;
+};
+
+Exit show_status(const Invocation& invocation, const Filters& filters);
 // Runs until it is interrupted, through restarts of pulld.
-Exit watch_status(const Invocation& invocation);
+Exit watch_status(const Invocation& invocation, const Filters& filters);
 Exit pull(const Invocation& invocation, const PullOptions& options);
 Exit cancel(const Invocation& invocation, const CancelOptions& options);
 // Zero resumes.
 Exit pause_admissions(const Invocation& invocation, Duration duration);
-Exit show_history(const Invocation& invocation, std::size_t last);
+Exit show_history(const Invocation& invocation, const Filters& filters);
+Exit show_report(const Invocation& invocation, const Filters& filters);
 // Fails unless every entry of prePullImages is present.
 Exit show_warmth(const Invocation& invocation);
 Exit show_config(const Invocation& invocation);

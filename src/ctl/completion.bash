@@ -4,8 +4,9 @@
 _pullctl_flags() {
   case $1 in
     "") echo --version ;;
-    status) echo --watch ;;
-    history) echo --last ;;
+    status) echo --watch --pod ;;
+    history) echo --pod --image --since --until --last ;;
+    report) echo --since --until ;;
     pull) echo --priority --namespace --docker-config --username --password-stdin --for-all-pods ;;
     cancel) echo --pod ;;
     pause) echo --for ;;
@@ -20,7 +21,7 @@ _pullctl_flags() {
 }
 
 _pullctl() {
-  local commands="status history warm config version pull cancel pause resume setup doctor completion help"
+  local commands="status history report warm config version pull cancel pause resume setup doctor completion help"
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
   local command="" word choices=""
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
@@ -37,7 +38,8 @@ _pullctl() {
     --mode) choices="auto serial parallel observe" ;;
     --flavour) choices=$("$1" setup --help | sed -n '/--flavour/{s/.*{//;s/}.*//;s/,/ /gp}') ;;
     --for) choices="1m 10m 1h" ;;
-    -n | --namespace | -u | --username | --pod | --last | --metrics-address) ;;
+    --since | --until) choices="1h 12h 7d today yesterday" ;;
+    -n | --namespace | -u | --username | --pod | --image | --last | --metrics-address) ;;
     *)
       if [[ $current == -* ]]; then
         choices=$(_pullctl_flags "$command")

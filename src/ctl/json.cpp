@@ -10,6 +10,7 @@
 #include "failure.hpp"
 #include "pulld/base/version.hpp"
 #include "pulld/config/yaml.hpp"
+#include "report.hpp"
 #include "warmth.hpp"
 
 namespace pulld::ctl {
@@ -69,6 +70,29 @@ std::string rfc3339(std::time_t time) {
   return absl::FormatTime("%FT%TZ", absl::FromTimeT(time), absl::UTCTimeZone());
 }
 
+template <class Number>
+Json if_known(const std::optional<Number>& number) {
+  return or_null(number.has_value(), number.value_or(0));
+}
+
+Json waited_json(const api::WaitTimes& waited) {
+  return {{"total", seconds(total(waited))},
+          {"queued", seconds(waited.queued())},
+          {"downloading", or_null(is_split(waited), seconds(waited.downloading()))},
+          {"unpacking", or_null(is_split(waited), seconds(waited.unpacking()))},
+          {"downloadingOrUnpacking", seconds(waited.downloading_or_unpacking())},
+          {"retrying", seconds(waited.retrying())}};
+}
+
+Json wait_json(const api::PodWait& wait) {
+  Json json = pod_json(wait.pod());
+  json["result"] = wait.result();
+  json["reason"] = or_null(!wait.reason().empty(), wait.reason());
+  json["continuedIn"] = or_null(wait.continued_in() > 0, wait.continued_in());
+  json["waitedSeconds"] = waited_json(wait.waited());
+  return json;
+}
+
 Json finished_json(const api::FinishedPull& pull) {
   return {{"id", pull.id()},
           {"image", pull.image()},
@@ -84,7 +108,46 @@ Json finished_json(const api::FinishedPull& pull) {
           {"downloadSeconds", seconds(pull.download_seconds())},
           {"unpackSeconds", seconds(pull.unpack_seconds())},
           {"outageFallback", pull.outage_fallback()},
-          {"errors", list(pull.errors(), error_json)}};
+          {"errors", list(pull.errors(), error_json)},
+          {"reason", or_null(!pull.reason().empty(), pull.reason())},
+          {"pods", list(pull.pods(), wait_json)},
+          {"podsLeftOut", pull.pods_left_out()}};
+}
+
+Json measured_json(const api::Measured& measured) {
+  return {{"bytes", if_known(known_bytes(measured))},
+          {"count", measured.count()},
+          {"unmeasured", measured.unmeasured()}};
+}
+
+Json survived_json(const api::Survived& trouble) {
+  return {{"count", trouble.count()}, {"survived", trouble.survived()}};
+}
+
+const char* mode_name(bool observe_only) {
+  return observe_only ? "observe" : "schedule";
+}
+
+Json mode_json(const api::ModeReport& mode) {
+  const api::Figures& figures = mode.figures();
+  const std::optional<double> mean = mean_wait(figures);
+  return {
+      {"mode", mode_name(mode.observe_only())},
+      {"seconds", seconds(mode.seconds())},
+      {"calls",
+       {{"served", figures.calls_served()},
+        {"failed", figures.calls_failed()},
+        {"cancelled", figures.calls_cancelled()},
+        {"refused", figures.calls_refused()}}},
+      {"waitedSeconds", waited_json(figures.waited())},
+      {"meanWaitSeconds", or_null(mean.has_value(), seconds(mean.value_or(0)))},
+      {"longestWaitSeconds", or_null(mean.has_value(), seconds(figures.longest_wait_seconds()))},
+      {"stalls", or_null(shows_stalls(figures), survived_json(figures.stalls()))},
+      {"retries", survived_json(figures.retries())},
+      {"downloaded", measured_json(figures.downloaded())},
+      {"savedByMerging", measured_json(figures.merged())},
+      {"savedByCancelling", measured_json(figures.cancelled())},
+      {"lostByPausing", measured_json(figures.paused())}};
 }
 
 Json pre_pull_json(const api::PrePull& entry) {
@@ -131,28 +194,42 @@ Json yaml_json(const config::yaml::Node& node) {
 
 std::string to_json(const api::StatusResponse& status, JsonLayout layout) {
   const api::Daemon& daemon = status.daemon();
-  return dump({{"runtime",
-                {{"socket", daemon.runtime_socket()},
-                 {"reachable", daemon.runtime_reachable()},
-                 {"containerdVersion",
-                  or_null(!daemon.containerd_version().empty(), daemon.containerd_version())},
-                 {"crioVersion", or_null(!daemon.crio_version().empty(), daemon.crio_version())},
-                 {"showsProgress", daemon.shows_progress()},
-                 {"maySharePermits", daemon.may_share_permits()},
-                 {"canKeepPrivate", daemon.can_keep_private()}}},
-               {"watch",
-                {{"connected", daemon.watch_connected()},
-                 {"problem", or_null(!daemon.watch_problem().empty(), daemon.watch_problem())}}},
-               {"kubeletConnected", daemon.kubelet_connected()},
-               {"privatePulls", daemon.private_pulls()},
-               {"linkBytesPerSecond", std::llround(daemon.link_bytes_per_second())},
-               {"pausedSeconds", seconds(daemon.paused_seconds())},
-               {"pulls", list(status.pulls(), active_json)}},
-              layout);
+  return dump(
+      {{"runtime",
+        {{"socket", daemon.runtime_socket()},
+         {"reachable", daemon.runtime_reachable()},
+         {"containerdVersion",
+          or_null(!daemon.containerd_version().empty(), daemon.containerd_version())},
+         {"crioVersion", or_null(!daemon.crio_version().empty(), daemon.crio_version())},
+         {"showsProgress", daemon.shows_progress()},
+         {"maySharePermits", daemon.may_share_permits()},
+         {"canKeepPrivate", daemon.can_keep_private()}}},
+       {"watch",
+        {{"connected", daemon.watch_connected()},
+         {"problem", or_null(!daemon.watch_problem().empty(), daemon.watch_problem())}}},
+       {"mode", mode_name(daemon.observe_only())},
+       {"configProblem", or_null(!daemon.config_problem().empty(), daemon.config_problem())},
+       {"historyProblem", or_null(!daemon.history_problem().empty(), daemon.history_problem())},
+       {"kubeletConnected", daemon.kubelet_connected()},
+       {"privatePulls", daemon.private_pulls()},
+       {"linkBytesPerSecond", std::llround(daemon.link_bytes_per_second())},
+       {"pausedSeconds", seconds(daemon.paused_seconds())},
+       {"pulls", list(status.pulls(), active_json)}},
+      layout);
 }
 
 std::string to_json(const api::HistoryResponse& history) {
   return dump({{"pulls", list(history.pulls(), finished_json)}});
+}
+
+std::string to_json(const api::ReportResponse& report) {
+  const auto time = [&report](double unix_seconds) {
+    return or_null(report.has_covered(), rfc3339(static_cast<std::time_t>(unix_seconds)));
+  };
+  return dump({{"since", time(report.covered().since())},
+               {"until", time(report.covered().until())},
+               {"modes", list(report.modes(), mode_json)},
+               {"waitingCalls", report.waiting_calls()}});
 }
 
 std::string to_json(const api::WarmResponse& warmth) {

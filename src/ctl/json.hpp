@@ -22,6 +22,7 @@ enum class JsonLayout { indented, one_line };
 
 std::string to_json(const api::StatusResponse& status, JsonLayout layout);
 std::string to_json(const api::HistoryResponse& history);
+std::string to_json(const api::ReportResponse& report);
 std::string to_json(const api::WarmResponse& warmth);
 std::string to_json(const api::CancelResponse& cancelled);
 std::string to_json(const api::PauseRequest& pause);

@@ -68,6 +68,14 @@ std::array<CLI::Option*, 2> add_lasting_flag(CLI::App& app, const std::string& n
   return {on, off->excludes(on)};
 }
 
+// The filter is set only if the option is given, so that an empty value can be refused.
+template <class Value>
+CLI::Option* add_filter(CLI::App& app, const char* name, std::optional<Value>& filter,
+                        const char* description) {
+  return app.add_option_function<Value>(
+      name, [&filter](const Value& value) { filter = value; }, description);
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -117,14 +125,32 @@ class CommandLine {
 
   [[nodiscard]] Invocation invocation() const { return {socket_of(endpoint_), output_ == "json"}; }
 
+  void add_pod_filter(CLI::App& app) {
+    add_filter(app, "--pod", filters_.pod, "Only this pod's pulls")->type_name("[NAMESPACE/]NAME");
+  }
+
+  void add_period(CLI::App& app) {
+    add_filter(app, "--since", filters_.since, "From this time on: 12h, 7d, 22:00 or 2026-12-30")
+        ->type_name("TIME");
+    add_filter(app, "--until", filters_.until, "Up to this time")->type_name("TIME");
+  }
+
   void add_reports() {
-    command("status", "Show each pull, and why it waits", [this] {
-      return watch_ ? watch_status(invocation()) : show_status(invocation());
-    }).add_flag("-w,--watch", watch_, "Refresh every second");
-    command("history", "Show recent pulls, with their times and errors",
-            [this] { return show_history(invocation(), last_); })
-        .add_option("--last", last_, "How many to show (default 20)")
+    auto& status = command("status", "Show each pull, and why it waits", [this] {
+      return watch_ ? watch_status(invocation(), filters_) : show_status(invocation(), filters_);
+    });
+    status.add_flag("-w,--watch", watch_, "Refresh every second");
+    add_pod_filter(status);
+    auto& history = command("history", "Show finished pulls, with their times, errors and pods",
+                            [this] { return show_history(invocation(), filters_); });
+    add_pod_filter(history);
+    add_filter(history, "--image", filters_.image, "Only this image; without a tag, all its tags")
+        ->type_name("IMAGE");
+    add_period(history);
+    add_filter(history, "--last", filters_.last, "How many to show (default 20, or all that match)")
         ->check(CLI::Range(1, 1'000'000));
+    add_period(command("report", "Sum up how long pods waited, and what pulld saved and lost",
+                       [this] { return show_report(invocation(), filters_); }));
     command("warm", "Show the pre-pulls and pins; fail unless every pre-pull is present",
             [this] { return show_warmth(invocation()); });
     command("config", "Show the settings in force", [this] { return show_config(invocation()); });
@@ -254,7 +280,7 @@ class CommandLine {
   std::string endpoint_ = default_endpoint();
   std::string output_;
   bool watch_ = false;
-  std::size_t last_ = 20;
+  Filters filters_;
   PullOptions pull_;
   CancelOptions cancel_;
   std::string pause_for_ = "10m";

@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t gap = 2;
 constexpr std::size_t narrowest_column = 16;
+// In a pipe a wider cell juts out, or one pull with thousands of pods would pad every line.
+constexpr std::size_t widest_padding = 200;
 constexpr std::string_view ellipsis = "...";
 
 struct Character {
@@ -101,9 +103,9 @@ std::string render_cells(const std::vector<Cell>& cells, const std::vector<std::
                          const Screen& screen) {
   std::string line;
   for (std::size_t i = 0; i < widths.size(); ++i) {
-    const std::string text = fit(cells.at(i).text, widths[i]);
+    const std::string text = fit(cells.at(i).text, screen.columns ? std::optional{widths[i]} : std::nullopt);
     line += paint(text, cells[i].tone, screen);
-    line.append(widths[i] - display_width(text) + gap, ' ');
+    line.append(widths[i] - std::min(widths[i], display_width(text)) + gap, ' ');
   }
   line.erase(line.find_last_not_of(' ') + 1);
   return line;
@@ -133,6 +135,12 @@ std::string render_line(const Cell& cell, const Screen& screen) {
   return paint(fit(cell.text, screen.columns), cell.tone, screen);
 }
 
+Lines render_paragraph(const Cell& cell, const Screen& screen) {
+  Lines lines = screen.columns ? wrap(printable(cell.text), *screen.columns) : Lines{cell.text};
+  for (std::string& line : lines) line = render_line({line, cell.tone}, screen);
+  return lines;
+}
+
 Lines render_table(const std::vector<Column>& columns, const std::vector<Row>& rows,
                    const Screen& screen) {
   std::vector<std::size_t> widths = natural_widths(columns, rows);
@@ -141,6 +149,8 @@ Lines render_table(const std::vector<Column>& columns, const std::vector<Row>& r
   if (screen.columns) {
     shrink(widths, columns, *screen.columns);
     note_screen.columns = *screen.columns - std::min(*screen.columns, indent.size());
+  } else {
+    for (std::size_t& width : widths) width = std::min(width, widest_padding);
   }
 
   std::vector<Cell> titles;
@@ -151,12 +161,9 @@ Lines render_table(const std::vector<Column>& columns, const std::vector<Row>& r
     lines.push_back(render_cells(row.cells, widths, screen));
     if (note_screen.columns == 0) continue;
     for (const Cell& note : row.notes) {
-      const Lines parts = row.wrap_notes && screen.columns
-                              ? wrap(printable(note.text), *note_screen.columns)
-                              : Lines{note.text};
-      for (const std::string& part : parts) {
-        lines.push_back(indent + render_line({part, note.tone}, note_screen));
-      }
+      const Lines parts = row.wrap_notes ? render_paragraph(note, note_screen)
+                                         : Lines{render_line(note, note_screen)};
+      for (const std::string& part : parts) lines.push_back(indent + part);
     }
   }
   return lines;

@@ -43,6 +43,9 @@ std::string fit(std::string_view text, std::optional<std::size_t> width);
 
 std::string render_line(const Cell& cell, const Screen& screen);
 
+// Like render_line, but a long text goes on in further lines.
+Lines render_paragraph(const Cell& cell, const Screen& screen);
+
 // No line is wider than the screen. If shrinking is not enough, columns go from the right.
 Lines render_table(const std::vector<Column>& columns, const std::vector<Row>& rows,
                    const Screen& screen);

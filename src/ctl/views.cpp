@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "pulld/base/text.hpp"
+#include "report.hpp"
 
 namespace pulld::ctl {
 namespace {
@@ -30,8 +31,13 @@ std::string pod_label(const api::Pod& pod) {
   return pod.pod_namespace().empty() ? pod.name() : pod.pod_namespace() + "/" + pod.name();
 }
 
-std::string pods_label(const api::ActivePull& pull) {
+std::string pods_label(const api::ActivePull& pull, const Screen& screen) {
   if (pull.pods().empty()) return "<none>";
+  if (!screen.columns) {
+    std::string all;
+    for (const api::Pod& pod : pull.pods()) all += (all.empty() ? "" : ",") + pod_label(pod);
+    return all;
+  }
   const int others = pull.pods_size() - 1;
   return pod_label(pull.pods(0)) + (others > 0 ? fmt::format(",+{}", others) : "");
 }
@@ -85,7 +91,7 @@ Lines wide_pulls(const api::StatusResponse& status, const Screen& screen) {
   for (const api::ActivePull& pull : status.pulls()) {
     Row row{{{std::to_string(pull.id())},
              {pull.image()},
-             {pods_label(pull)},
+             {pods_label(pull, screen)},
              {pull.priority()},
              state_cell(pull),
              {progress(pull, bar)},
@@ -119,7 +125,8 @@ Cell details_note(const api::ActivePull& pull, const Screen& screen) {
   if (!pull.explanation().empty()) facts += ": " + pull.explanation();
   const std::size_t taken = facts.size() + 8;
   const std::size_t room = std::max(screen.columns.value_or(0), taken + 12) - taken;
-  return {fit(pods_label(pull), room) + facts, pull.state() == "stalled" ? Tone::bad : Tone::faint};
+  return {fit(pods_label(pull, screen), room) + facts,
+          pull.state() == "stalled" ? Tone::bad : Tone::faint};
 }
 
 Lines narrow_pulls(const api::StatusResponse& status, const Screen& screen) {
@@ -147,6 +154,15 @@ Lines narrow_pulls(const api::StatusResponse& status, const Screen& screen) {
 std::vector<Cell> notices(const api::StatusResponse& status) {
   const api::Daemon& daemon = status.daemon();
   std::vector<Cell> cells;
+  if (daemon.observe_only()) {
+    cells.push_back({"Observe-only mode: pulld measures the pulls, and does not steer them."});
+  }
+  if (!daemon.config_problem().empty()) {
+    cells.push_back({"Configuration: " + daemon.config_problem(), Tone::bad});
+  }
+  if (!daemon.history_problem().empty()) {
+    cells.push_back({"The history is not being saved: " + daemon.history_problem(), Tone::warning});
+  }
   if (!daemon.runtime_reachable()) {
     cells.push_back({"The runtime is unreachable at " + daemon.runtime_socket(), Tone::bad});
   } else if (!daemon.shows_progress() && !status.pulls().empty()) {
@@ -161,14 +177,43 @@ std::vector<Cell> notices(const api::StatusResponse& status) {
                                  elapsed(daemon.paused_seconds())),
                      Tone::warning});
   }
-  if (status.pulls().empty()) cells.push_back({"No pulls are running or waiting."});
   return cells;
 }
 
 Tone result_tone(const std::string& result) {
   if (result == "success") return Tone::good;
-  const bool stopped = result == "cancelled" || result == "abandoned" || result == "shutdown";
+  if (result == "handed_over") return Tone::plain;
+  const bool stopped = result == "cancelled" || result == "abandoned" || result == "pod_gone" ||
+                       result == "shutdown";
   return stopped ? Tone::warning : Tone::bad;
+}
+
+Cell wait_note(const api::PodWait& wait) {
+  const std::string text =
+      fmt::format("{}: {} after {}", pod_label(wait.pod()),
+                  wait.continued_in() > 0 ? fmt::format("went on to pull {}", wait.continued_in())
+                                          : wait.result(),
+                  elapsed(total(wait.waited())));
+  return {wait.reason().empty() ? text : text + ": " + wait.reason(), Tone::faint};
+}
+
+std::vector<Cell> history_notes(const api::FinishedPull& pull, const Screen& screen) {
+  std::vector<Cell> notes;
+  if (pull.ahead()) notes.push_back({fetched_ahead, Tone::faint});
+  if (!pull.reason().empty()) notes.push_back({pull.reason(), Tone::warning});
+  for (const api::AttemptError& error : pull.errors()) notes.push_back(error_note(error));
+  if (pull.outage_fallback()) {
+    notes.push_back({"the registry was down, so the image on the node was used", Tone::warning});
+  }
+  const bool row_says_all = is_wide(screen) && pull.pods_size() == 1 &&
+                            pull.pods(0).result() == pull.result() &&
+                            pod_label(pull.pods(0).pod()) == pod_label(pull.pod());
+  if (row_says_all) return notes;
+  for (const api::PodWait& wait : pull.pods()) notes.push_back(wait_note(wait));
+  if (pull.pods_left_out() > 0) {
+    notes.push_back({"and " + counted(pull.pods_left_out(), "more pod"), Tone::faint});
+  }
+  return notes;
 }
 
 }  // namespace
@@ -178,16 +223,23 @@ Lines pulls_view(const api::StatusResponse& status, const Screen& screen) {
   return is_wide(screen) ? wide_pulls(status, screen) : narrow_pulls(status, screen);
 }
 
-Lines status_view(const api::StatusResponse& status, const Screen& screen) {
+Lines status_view(const api::StatusResponse& status, const Screen& screen,
+                  const std::optional<std::string>& pod) {
+  std::vector<Cell> cells = notices(status);
+  if (status.pulls().empty()) {
+    cells.push_back({pod ? *pod + " waits for no pull." : "No pulls are running or waiting."});
+  }
   Lines lines;
-  for (const Cell& notice : notices(status)) lines.push_back(render_line(notice, screen));
+  for (const Cell& cell : cells) {
+    for (std::string& line : render_paragraph(cell, screen)) lines.push_back(std::move(line));
+  }
   for (std::string& line : pulls_view(status, screen)) lines.push_back(std::move(line));
   return lines;
 }
 
 Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_seconds,
                    const Screen& screen) {
-  if (history.pulls().empty()) return {"No pull has finished since pulld started."};
+  if (history.pulls().empty()) return {"No pull has finished yet."};
   std::vector<Column> columns{{"ID"},       {.title = "IMAGE", .shrinks = true},
                               {"RESULT"},   {"QUEUED"},
                               {"DOWNLOAD"}, {"UNPACK"},
@@ -210,12 +262,7 @@ Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_se
              {std::to_string(pull.attempts())},
              {pull.priority()},
              {pod_label(pull.pod())}}};
-    if (pull.ahead()) row.notes.push_back({fetched_ahead, Tone::faint});
-    for (const api::AttemptError& error : pull.errors()) row.notes.push_back(error_note(error));
-    if (pull.outage_fallback()) {
-      row.notes.push_back(
-          {"the registry was down, so the image on the node was used", Tone::warning});
-    }
+    row.notes = history_notes(pull, screen);
     row.wrap_notes = true;
     rows.push_back(std::move(row));
   }

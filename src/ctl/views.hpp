@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "proto/admin.pb.h"
@@ -11,7 +12,9 @@ namespace pulld::ctl {
 
 namespace api = admin::v1;
 
-Lines status_view(const api::StatusResponse& status, const Screen& screen);
+// `pod` is the one that the status was asked for, if any.
+Lines status_view(const api::StatusResponse& status, const Screen& screen,
+                  const std::optional<std::string>& pod = std::nullopt);
 
 // The table of status_view alone; empty if there are no pulls.
 Lines pulls_view(const api::StatusResponse& status, const Screen& screen);

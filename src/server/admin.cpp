@@ -83,6 +83,8 @@ void fill(api::Daemon& out, const Engine& engine) {
   out.set_watch_problem(shown(watch.problem));
   out.set_kubelet_connected(watch.kubelet_connected);
   out.set_can_keep_private(backend.can_keep_private());
+  out.set_private_pulls(engine.private_pulls());
+  out.set_observe_only(engine.settings().scheduling.observe_only);
 }
 
 void fill(api::ActivePull& out, const PullStatus& pull, const History& history) {
@@ -107,44 +109,24 @@ void fill(api::ActivePull& out, const PullStatus& pull, const History& history) 
   if (const auto* error = history.last_error(pull.pull)) fill(*out.mutable_last_error(), *error);
 }
 
-void fill(api::FinishedPull& out, const telemetry::PullRecord& record) {
-  out.set_id(static_cast<std::uint64_t>(record.pull));
-  out.set_image(shown(record.image));
-  fill(*out.mutable_pod(), record.pod_namespace, record.pod_name);
-  out.set_priority(spelt(record.priority));
-  out.set_result(spelt(record.outcome.result));
-  out.set_attempts(record.outcome.attempts);
-  out.set_finished_unix_seconds(std::chrono::system_clock::to_time_t(record.finished_at));
-  out.set_downloaded_bytes(record.outcome.downloaded);
-  out.set_retrying_seconds(to_seconds(record.outcome.retrying));
-  out.set_queued_seconds(to_seconds(record.outcome.queued));
-  out.set_download_seconds(to_seconds(record.outcome.downloading));
-  out.set_unpack_seconds(to_seconds(record.outcome.unpacking));
-  out.set_outage_fallback(record.outage_fallback);
-  out.set_ahead(record.prefetch);
-  for (const auto& error : record.errors) fill(*out.add_errors(), error);
-}
-
-rpc::Reply report_status(const Engine& engine, const History& history,
+rpc::Reply report_status(const Engine& engine, const telemetry::Telemetry& telemetry,
                          const api::StatusRequest& request) {
   api::StatusResponse response;
-  fill(*response.mutable_daemon(), engine);
-  response.mutable_daemon()->set_private_pulls(engine.private_pulls());
+  api::Daemon& daemon = *response.mutable_daemon();
+  fill(daemon, engine);
+  daemon.set_config_problem(shown(telemetry.config_problem()));
+  daemon.set_history_problem(telemetry.history_problem());
   if (request.daemon_only()) return success(response);
   const auto wanted = [&request](const scheduler::Waiter& waiter) {
-    return waiter.pod_name == request.pod_name();
+    return shown(waiter.pod_name) == request.pod_name() &&
+           (request.pod_namespace().empty() ||
+            shown(waiter.pod_namespace) == request.pod_namespace());
   };
   for (const PullStatus& pull : engine.status()) {
     if (request.pod_name().empty() || std::ranges::any_of(pull.waiters, wanted)) {
-      fill(*response.add_pulls(), pull, history);
+      fill(*response.add_pulls(), pull, telemetry.history());
     }
   }
-  return success(response);
-}
-
-rpc::Reply report_history(const History& history) {
-  api::HistoryResponse response;
-  for (const auto& record : history.finished()) fill(*response.add_pulls(), record);
   return success(response);
 }
 
@@ -287,6 +269,7 @@ OnHangUp pull(Engine& engine, runtime::Runtime& runtime, const std::string& byte
   api::PullRequest request;
   const bool parsed = request.ParseFromString(bytes);
   engine::Submission submission{.request = cri_request(request)};
+  submission.from_cri = false;
   submission.holds_layers = stays_private(request);
   if (stays_private(request)) submission.secrecy = privacy::Secrecy::kept;
   for (const Priority priority : {Priority::critical, Priority::normal, Priority::background}) {
@@ -330,15 +313,16 @@ UnaryHandler after_health_check(runtime::Upstream& upstream, const UnaryHandler&
 
 Methods admin_methods(Engine& engine, runtime::Runtime& runtime,
                       const telemetry::Telemetry& telemetry) {
-  const History& history = telemetry.history();
   const std::string service = "/pulld.admin.v1.Admin/";
   Methods methods;
   methods[service + "Status"] = after_health_check(
       runtime.upstream(), immediate<api::StatusRequest>([&](const auto& request) {
-        return report_status(engine, history, request);
+        return report_status(engine, telemetry, request);
       }));
-  methods[service + "History"] =
-      immediate<api::HistoryRequest>([&](const auto&) { return report_history(history); });
+  methods[service + "History"] = immediate<api::HistoryRequest>(
+      [&](const auto& request) { return success(telemetry.find_pulls(request)); });
+  methods[service + "Report"] = immediate<api::ReportRequest>(
+      [&](const auto& request) { return success(telemetry.report(request)); });
   methods[service + "Config"] =
       immediate<api::ConfigRequest>([&](const auto&) { return report_config(engine); });
   methods[service + "Cancel"] =

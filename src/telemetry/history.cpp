@@ -1,6 +1,5 @@
 #include "pulld/telemetry/history.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "pulld/base/limits.hpp"
@@ -20,12 +19,8 @@ void History::record(const scheduler::Event& event, std::chrono::system_clock::t
   finished_.push_back({
       .pull = event.pull,
       .image = abridge(event.image, limits::shown_text_bytes),
-      .pod_namespace = abridge(event.pod_namespace, limits::shown_text_bytes),
-      .pod_name = abridge(event.pod_name, limits::shown_text_bytes),
-      .priority = event.priority,
       .finished_at = now,
       .outcome = *outcome,
-      .prefetch = event.prefetch,
   });
   if (attempts) finished_.back().errors = std::move(attempts.mapped().errors);
 }
@@ -38,15 +33,15 @@ void History::add_error(scheduler::PullId pull, int code, std::string_view text)
   errors.push_back({latest, code, abridge(text, limits::shown_text_bytes)});
 }
 
-void History::note_outage_fallback(scheduler::PullId pull) {
-  const auto found = std::ranges::find(finished_, pull, &PullRecord::pull);
-  if (found != finished_.end()) found->outage_fallback = true;
+std::span<const AttemptError> History::errors(scheduler::PullId pull) const {
+  const auto found = started_.find(pull);
+  if (found == started_.end()) return {};
+  return found->second.errors;
 }
 
 const AttemptError* History::last_error(scheduler::PullId pull) const {
-  const auto found = started_.find(pull);
-  if (found == started_.end() || found->second.errors.empty()) return nullptr;
-  return &found->second.errors.back();
+  const std::span<const AttemptError> all = errors(pull);
+  return all.empty() ? nullptr : &all.back();
 }
 
 }  // namespace pulld::telemetry

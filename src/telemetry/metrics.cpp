@@ -94,7 +94,8 @@ std::vector<MetricFamily> sample_scheduler(const scheduler::Summary& summary) {
       sample("pulld_waiting_callers", "PullImage calls not yet answered.", summary.callers),
       sample("pulld_fetches_ahead", "Pulls that no pod waits for yet.", summary.prefetches),
       sample("pulld_pulls_aside", "Pulls running without a slot.", summary.without_slot),
-      sample("pulld_longest_wait_seconds", "Longest wait among the pulls that are not running.",
+      sample("pulld_longest_wait_seconds",
+             "Longest time spent queued, among the pulls that are not running.",
              to_seconds(summary.longest_wait)),
       sample("pulld_longest_silence_seconds", "Longest time a pull has tried without progress.",
              to_seconds(summary.longest_silence)),
@@ -165,6 +166,13 @@ Metrics::Metrics()
       using_last_good_config{gauges(registry_, "pulld_config_using_last_good",
                                     "1 if pulld started on its last good configuration.")
                                  .Add({})},
+      observe_only{gauges(registry_, "pulld_observe_only", "1 in observe-only mode.").Add({})},
+      kubelet_seen{gauges(registry_, "pulld_kubelet_seen",
+                          "1 if the kubelet's regular image calls have come in the last 2 minutes.")
+                       .Add({})},
+      history_unsaved{
+          gauges(registry_, "pulld_history_unsaved", "1 while the history cannot be saved.")
+              .Add({})},
       reloads{each(counters(registry_, "pulld_config_reloads_total", "Reloads, by result."),
                    "result", {"failure", "success"})},
       policy_violations{each(counters(registry_, "pulld_policy_violations_total",
@@ -204,7 +212,9 @@ Metrics::Metrics()
       calls_{counters(registry_, "pulld_calls_total", "Calls passed through to the runtime.")},
       call_time_{each(histograms(registry_, "pulld_call_duration_seconds",
                                  "Duration of calls passed through to the runtime."),
-                      "method", method_names(), {}, call_buckets())} {
+                      "method", method_names(), {}, call_buckets())},
+      observing_{registry_, "observe", pull_buckets()},
+      scheduling_{registry_, "schedule", pull_buckets()} {
   gauges(registry_, "pulld_build_info", "Always 1; the label holds the version.")
       .Add({{"version", std::string{version()}}}, 1.0);
   gauges(registry_, "process_start_time_seconds", "Start time, in seconds since 1970.")
@@ -270,6 +280,10 @@ void Metrics::count(const scheduler::Event& event) {
                  [](const auto&) {},
              },
              event.what);
+}
+
+void Metrics::count(const admin::v1::Figures& figures) {
+  (observe_only.Value() > 0 ? observing_ : scheduling_).count(figures);
 }
 
 void Metrics::count_finished(const scheduler::Event& event, const event::Finished& finished) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "pulld/telemetry/telemetry.hpp"
+#include "report_metrics.hpp"
 
 namespace pulld::telemetry {
 
@@ -25,6 +26,7 @@ class Metrics {
   Metrics();
 
   void count(const scheduler::Event& event);
+  void count(const admin::v1::Figures& figures);
   void count_call(Method method, int code, Duration elapsed);
   std::string render(const scheduler::Summary& summary, const Warmth& warmth);
 
@@ -41,6 +43,9 @@ class Metrics {
   Gauge& idle_lease_bytes;
   Gauge& last_reload_successful;
   Gauge& using_last_good_config;
+  Gauge& observe_only;
+  Gauge& kubelet_seen;
+  Gauge& history_unsaved;
   Counters reloads;            // By whether it succeeded.
   Counters policy_violations;  // By whether it was only audited.
   Counters refused_connections;
@@ -75,6 +80,8 @@ class Metrics {
   // Made on first use: most pairs of method and code never occur.
   std::array<std::array<std::atomic<Counter*>, code_count>, method_count> call_series_{};
   Histograms call_time_;
+  ReportMetrics observing_;
+  ReportMetrics scheduling_;
 };
 
 }  // namespace pulld::telemetry

@@ -1,12 +1,28 @@
 #include "pulld/telemetry/telemetry.hpp"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "event_log.hpp"
+#include "history_store.hpp"
+#include "kubelet_polls.hpp"
 #include "metrics.hpp"
 #include "pulld/telemetry/log.hpp"
+#include "waits.hpp"
 
 namespace pulld::telemetry {
+namespace {
+
+Instant now() {
+  return Instant::clock::now();
+}
+
+double unix_seconds() {
+  return to_seconds(std::chrono::system_clock::now().time_since_epoch());
+}
+
+}  // namespace
 
 Method method_of(std::string_view path) {
   if (path.ends_with("/ImageStatus")) return Method::image_status;
@@ -31,29 +47,73 @@ std::string_view name(PrePullState state) {
   return names.at(static_cast<std::size_t>(state));
 }
 
-Telemetry::Telemetry(const std::optional<std::string>&) : metrics_{std::make_unique<Metrics>()} {}
+Telemetry::Telemetry(const std::optional<std::string>& state_directory)
+    : metrics_{std::make_unique<Metrics>()},
+      store_{std::make_unique<HistoryStore>(state_directory, unix_seconds())},
+      waits_{std::make_unique<Waits>(
+          history_, Waits::Listener{.pull_ended =
+                                        [this](api::FinishedPull pull) {
+                                          store_->add(unix_seconds(), std::move(pull));
+                                        },
+                                    .counted =
+                                        [this](const api::Figures& figures) {
+                                          metrics_->count(figures);
+                                          store_->add(unix_seconds(), figures);
+                                        }})},
+      kubelet_{std::make_unique<KubeletPolls>()} {}
 
-void Telemetry::wait_began(scheduler::CallerId, const scheduler::Request&, bool) {}
-void Telemetry::wait_answered(const scheduler::Answer&, bool) {}
-void Telemetry::wait_withdrawn(scheduler::CallerId) {}
-void Telemetry::wait_refused(scheduler::CallerId, scheduler::PullId, std::string_view) {}
-void Telemetry::hand_over() {}
-scheduler::PullId Telemetry::last_pull_id() const {
-  return {};
+Telemetry::~Telemetry() {
+  stop_saving_history();
 }
-void Telemetry::stop_saving_history() {}
-void Telemetry::resume_saving_history() {}
-void Telemetry::connection_opened(int) {}
-void Telemetry::image_call_arrived(int, Method) {}
-void Telemetry::set_config_problem(std::string_view) {}
-void Telemetry::set_observe_only(bool) {}
-
-Telemetry::~Telemetry() = default;
 
 void Telemetry::record(const scheduler::Event& event) {
   metrics_->count(event);
+  store_->note_pull_id(unix_seconds(), static_cast<std::uint64_t>(event.pull));
+  waits_->record(now(), event);
   history_.record(event, std::chrono::system_clock::now());
   log_event(event);
+}
+
+void Telemetry::wait_began(scheduler::CallerId caller, const scheduler::Request& request,
+                           bool from_cri) {
+  waits_->began(caller, request, from_cri);
+}
+
+void Telemetry::wait_answered(const scheduler::Answer& answer, bool outage_fallback) {
+  waits_->answered(now(), answer, outage_fallback);
+}
+
+void Telemetry::wait_withdrawn(scheduler::CallerId caller) {
+  waits_->withdrawn(now(), caller);
+}
+
+void Telemetry::wait_refused(scheduler::CallerId caller, scheduler::PullId spare_id,
+                             std::string_view reason) {
+  waits_->refused(now(), caller, spare_id, reason);
+}
+
+void Telemetry::hand_over() {
+  waits_->hand_over(now());
+}
+
+scheduler::PullId Telemetry::last_pull_id() const {
+  return scheduler::PullId{store_->last_pull_id()};
+}
+
+void Telemetry::stop_saving_history() {
+  store_->stop_saving(unix_seconds());
+}
+
+void Telemetry::resume_saving_history() {
+  store_->resume_saving();
+}
+
+void Telemetry::connection_opened(int connection) {
+  kubelet_->connection_opened(connection);
+}
+
+void Telemetry::image_call_arrived(int connection, Method method) {
+  kubelet_->call_arrived(now(), connection, method);
 }
 
 void Telemetry::attempt_failed(scheduler::PullId pull, int code, std::string_view text,
@@ -75,7 +135,6 @@ void Telemetry::policy_violated(const PolicyViolation& violation) {
 
 void Telemetry::outage_survived(const OutageFallback& fallback) {
   metrics_->outage_fallbacks.Increment();
-  history_.note_outage_fallback(fallback.pull);
   log::warning("registry is down, so the image on the node is used",
                {{"pull", static_cast<std::uint64_t>(fallback.pull)},
                 {"image", fallback.image},
@@ -90,6 +149,7 @@ void Telemetry::call_finished(Method method, int code, Duration elapsed) noexcep
 void Telemetry::set_runtime(scheduler::RuntimeState runtime) {
   metrics_->runtime_reachable.Set(runtime.reachable ? 1 : 0);
   metrics_->runtime_shows_progress.Set(runtime.traits.shows_progress ? 1 : 0);
+  waits_->set_shows_progress(runtime.traits.shows_progress);
 }
 
 void Telemetry::set_leases(std::size_t count, Bytes idle_bytes) {
@@ -110,8 +170,38 @@ void Telemetry::set_using_last_good_config(bool using_last_good) {
   metrics_->using_last_good_config.Set(using_last_good ? 1 : 0);
 }
 
+void Telemetry::set_config_problem(std::string_view problem) {
+  config_problem_ = redact(problem);
+}
+
+void Telemetry::set_observe_only(bool observe_only) {
+  metrics_->observe_only.Set(observe_only ? 1 : 0);
+  store_->set_observe_only(unix_seconds(), observe_only);
+}
+
 std::string Telemetry::render_metrics(const scheduler::Summary& summary, const Warmth& warmth) {
-  return metrics_->render(summary, warmth);
+  metrics_->kubelet_seen.Set(kubelet_->seen_lately(now()) ? 1 : 0);
+  metrics_->history_unsaved.Set(history_problem().empty() ? 0 : 1);
+  // The scheduler's figure starts again whenever a pull has had a turn, however short.
+  scheduler::Summary whole = summary;
+  whole.longest_wait = std::max(summary.longest_wait, waits_->longest_queued(now()));
+  return metrics_->render(whole, warmth);
+}
+
+api::HistoryResponse Telemetry::find_pulls(const api::HistoryRequest& request) const {
+  return store_->find(request);
+}
+
+api::ReportResponse Telemetry::report(const api::ReportRequest& request) const {
+  api::ReportResponse response = store_->report(unix_seconds(), request.period());
+  if (!request.period().has_until()) {
+    response.set_waiting_calls(static_cast<std::int64_t>(waits_->open_calls()));
+  }
+  return response;
+}
+
+std::string Telemetry::history_problem() const {
+  return store_->state().problem();
 }
 
 }  // namespace pulld::telemetry

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <deque>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -21,28 +22,23 @@ struct AttemptError {
 struct PullRecord {
   scheduler::PullId pull{};
   std::string image;
-  std::string pod_namespace;
-  std::string pod_name;
-  scheduler::Priority priority = scheduler::Priority::normal;
   std::chrono::system_clock::time_point finished_at;
   scheduler::event::Finished outcome{};
   std::vector<AttemptError> errors;
-  bool outage_fallback = false;
-  bool prefetch = false;
 };
 
-// The most recent pulls, each with its most recent errors, in bounded memory.
+// The errors of the running and the most recent pulls, by which the engine explains a wait. What
+// `pullctl history` lists is in HistoryStore.
 class History {
  public:
   void record(const scheduler::Event& event, std::chrono::system_clock::time_point now);
   // Attaches the error to the pull's latest attempt. Ignored if that pull never started.
   void add_error(scheduler::PullId pull, int code, std::string_view text);
 
-  // Ignored if the pull is not among the finished ones.
-  void note_outage_fallback(scheduler::PullId pull);
-
   // Oldest first.
   [[nodiscard]] const std::deque<PullRecord>& finished() const { return finished_; }
+  // The most recent ones, oldest first. Empty if the pull is over.
+  [[nodiscard]] std::span<const AttemptError> errors(scheduler::PullId pull) const;
   // Null if the pull has none, or is over.
   [[nodiscard]] const AttemptError* last_error(scheduler::PullId pull) const;
 

@@ -15,6 +15,13 @@
 #include "pulld/telemetry/history.hpp"
 #include "pulld/telemetry/warmth.hpp"
 
+namespace pulld::admin::v1 {
+class HistoryRequest;
+class HistoryResponse;
+class ReportRequest;
+class ReportResponse;
+}  // namespace pulld::admin::v1
+
 namespace pulld::telemetry {
 
 // The calls that pass through to the runtime.
@@ -108,10 +115,20 @@ class Telemetry {
   [[nodiscard]] std::string render_metrics(const scheduler::Summary& summary,
                                            const Warmth& warmth = {});
   [[nodiscard]] const History& history() const { return history_; }
+  [[nodiscard]] admin::v1::HistoryResponse find_pulls(
+      const admin::v1::HistoryRequest& request) const;
+  [[nodiscard]] admin::v1::ReportResponse report(const admin::v1::ReportRequest& request) const;
+  [[nodiscard]] const std::string& config_problem() const { return config_problem_; }
+  // Why the history is not being saved; empty if it is, or has no place on disk.
+  [[nodiscard]] std::string history_problem() const;
 
  private:
   std::unique_ptr<Metrics> metrics_;
   History history_;
+  std::unique_ptr<HistoryStore> store_;
+  std::unique_ptr<Waits> waits_;
+  std::unique_ptr<KubeletPolls> kubelet_;
+  std::string config_problem_;
 };
 
 }  // namespace pulld::telemetry

@@ -30,7 +30,7 @@ std::string add_private(Registry& registry, const std::string& version) {
       {.name = "private", .content = {own_layers(version, megabyte)}, .login = "me:hunter2"});
 }
 
-TEST_CASE("status tells a hung pull, and how far it came") {
+TEST_CASE("status tells a hung pull, and how far it came, and the report has its figures") {
   if (!have_node("pullctl status on containerd")) return left_out();
   Registry registry;
   Node node;
@@ -54,9 +54,28 @@ TEST_CASE("status tells a hung pull, and how far it came") {
   CHECK(pull["doneBytes"].get<Bytes>() <= registry.traffic("app").layer_bytes);
   CHECK_THAT(pull["explanation"].get<std::string>(), contains("no bytes for "));
 
+  const Call joined = pulld.client().pull({.image = image, .pod_name = "second"});
+  pulld.wait_for_log("caller joined");
   registry.open_gate("app");
   CHECK(call.wait().ok());
+  CHECK(joined.wait().ok());
   CHECK(pulls_in(pulld, "history")[0]["downloadedBytes"].get<Bytes>() == size);
+
+  const std::string unwanted = registry.add(sized_image("unwanted", 5 * megabyte));
+  registry.close_gate("unwanted");
+  const Call cancelled = pulld.client().pull({.image = unwanted});
+  REQUIRE(eventually([&] { return pulls_in(pulld, "status")[0]["totalBytes"].is_number(); }));
+  run(pulld.ctl({"cancel", unwanted}));
+  cancelled.wait();
+
+  const json report = json::parse(run(pulld.ctl({"report", "-o", "json"})).out)["modes"][0];
+  CHECK(report["calls"].dump() == R"({"cancelled":1,"failed":0,"refused":0,"served":2})");
+  CHECK(report["stalls"]["survived"].get<int>() >= 1);
+  CHECK(report["waitedSeconds"]["downloading"].get<double>() > 0);
+  CHECK(report["savedByMerging"]["bytes"].get<Bytes>() == size);
+  CHECK(report["savedByCancelling"]["bytes"].get<Bytes>() ==
+        registry.image("unwanted").payload_bytes);
+  CHECK(pulld.metric("pulld_saved_bytes_total", "merging") == static_cast<double>(size));
 }
 
 TEST_CASE("a Docker config's login works, and containerd's echo of a malformed one is hidden") {

@@ -34,7 +34,11 @@ TEST_CASE("status shows who waits for what, and why") {
   node.enqueue({.image = "second"});
   node.enqueue({.image = "third"});
 
-  CHECK_THAT(node.ctl({"status"}).out, contains("default/a,+1") && contains("2 pulls ahead"));
+  CHECK_THAT(node.ctl({"status"}).out,
+             contains("default/a,default/b") && contains("2 pulls ahead"));
+  CHECK_THAT(node.ctl({"status", "--pod", "b"}).out, contains("first") && !contains("second"));
+  CHECK(report(node, {"status", "--pod", "default/pod"}).at("pulls").size() == 2);
+  CHECK(node.ctl({"status", "--pod", "other/b"}).out == "other/b waits for no pull.\n");
   const json pulls = report(node, {"status"}).at("pulls");
   REQUIRE(pulls.size() == 3);
   CHECK(pulls[0]["pods"].dump() ==
@@ -106,6 +110,79 @@ TEST_CASE("history has each attempt's error") {
   node.runtime.let_pulls_succeed();
   node.pulld.client().pull({.image = "later"}).wait();
   CHECK_THAT(node.ctl({"history", "--last", "1"}).out, contains("later") && !contains("flaky"));
+}
+
+TEST_CASE("history and report outlast a crash, and name every pod but no secret") {
+  Console node{"imagePolicy: [{name: no-miners, deny: [miner]}]\n"};
+  const Call first = node.enqueue({.image = "nginx",
+                                   .pod_name = "first",
+                                   .username = "me",
+                                   .password = "hunter2",
+                                   .annotations = {{"token", "hunter3"}}});
+  node.runtime.await_pull("nginx")->answer(
+      failure(Code::not_found, "not for hunter2 at https://cdn.test/?sig=hunter4"));
+  first.wait();
+  const Call stays = node.enqueue({.image = "app", .pod_name = "stays"});
+  const Call leaves =
+      node.enqueue({.image = "app", .pod_namespace = "default", .pod_name = "leaves"});
+  node.ctl({"cancel", "--pod", "default/leaves"});
+  node.runtime.await_pull("app")->succeed();
+  REQUIRE(stays.wait().ok());
+  node.pulld.client().pull({.image = "miner", .pod_name = "thief"}).wait();
+  node.pulld.client().pull({.image = "me:hunter5@r.test/a", .pod_name = "typo"}).wait();
+  const Call cut_off = node.enqueue({.image = "slow"});
+  const int last_id = report(node, {"status"})["pulls"][0]["id"].get<int>();
+  const json before = report(node, {"history"});
+  const Path file = node.dir / "history/v1";
+  // Each report adds an entry, and the entries are written in order.
+  const auto size = std::filesystem::file_size(file);
+  const json figures = report(node, {"report"})["modes"][0];
+  await_text(file, "typo");
+  REQUIRE(eventually([&] { return std::filesystem::file_size(file) > size; }));
+
+  node.pulld.stop(SIGKILL);
+  node.pulld.start();
+  CHECK(report(node, {"history"}) == before);
+  CHECK_THAT(read_file(file), contains("nginx") && !contains("hunter"));
+  CHECK_THAT(node.ctl({"history", "--pod", "default/leaves"}).out,
+             contains("default/leaves: cancelled") && contains("default/stays: success") &&
+                 !contains("nginx"));
+  CHECK_THAT(node.ctl({"history", "--pod", "thief", "--since", "1h"}).out,
+             contains("refused") && contains("no-miners"));
+  CHECK_THAT(node.ctl({"history", "--image", "docker.io/library/nginx:latest"}).out,
+             contains("default/first") && !contains("stays"));
+  CHECK(node.ctl({"history", "--until", "1h"}).out == "No finished pull matches.\n");
+
+  const json after = report(node, {"report", "--since", "1h"})["modes"][0];
+  CHECK(after.at("calls").dump() == R"({"cancelled":1,"failed":1,"refused":2,"served":1})");
+  CHECK(after.at("waitedSeconds") == figures.at("waitedSeconds"));
+  node.enqueue({.image = "next"});
+  CHECK(report(node, {"status"})["pulls"][0]["id"].get<int>() > last_id);
+}
+
+TEST_CASE("status shows a reload that failed, and the report follows the mode") {
+  Console node;
+  node.runtime.let_pulls_succeed();
+  node.pulld.client().pull({.image = "app"}).wait();
+  node.pulld.write_config("maxSlowPulls: many\n");
+  node.pulld.process().signal(SIGHUP);
+  node.pulld.wait_for_log("reload failed");
+  CHECK_THAT(node.ctl({"status"}).out, contains("reload failed") && contains("maxSlowPulls"));
+  CHECK_THAT(report(node, {"status"}).at("configProblem").dump(), contains("config.yaml:6"));
+
+  node.pulld.write_config("observeOnly: true\n");
+  node.pulld.process().signal(SIGHUP);
+  node.pulld.wait_for_log("reloaded");
+  CHECK_THAT(node.ctl({"status"}).out, contains("Observe-only") && !contains("reload failed"));
+  for (const char* image : {"a", "b"}) node.pulld.client().pull({.image = image}).wait();
+  const json modes = report(node, {"report"}).at("modes");
+  REQUIRE(modes.size() == 2);
+  CHECK(modes[0]["mode"].get<std::string>() == "observe");
+  CHECK(modes[0]["calls"]["served"].get<int>() == 2);
+  CHECK(modes[1]["calls"]["served"].get<int>() == 1);
+  CHECK(node.pulld.metric("pulld_observe_only") == 1);
+  CHECK(node.pulld.metric("pulld_pod_calls_total", R"(mode="observe")") == 2);
+  CHECK(node.pulld.metric("pulld_pod_wait_seconds_count", R"(mode="schedule")") == 1);
 }
 
 TEST_CASE("pull reports each image, and fails if any did") {
@@ -267,7 +344,7 @@ TEST_CASE("config and version tell what is running") {
 TEST_CASE("the admin service refuses a request that does not parse") {
   Console node;
   for (const std::string method :
-       {"Status", "Pull", "Cancel", "Pause", "History", "Config", "Warm"}) {
+       {"Status", "Pull", "Cancel", "Pause", "History", "Report", "Config", "Warm"}) {
     CHECK(node.pulld.client().call("/pulld.admin.v1.Admin/" + method, "\x0a\xff").code ==
           Code::invalid_argument);
   }

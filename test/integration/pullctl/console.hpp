@@ -11,7 +11,9 @@ namespace pulld::test {
 // An operator at a node: the real pulld and pullctl, and a fake runtime.
 struct Console {
   explicit Console(const std::string& config = {})
-      : pulld{{.runtime_socket = runtime.socket(), .config = "registryPullQPS: 0\n" + config}} {
+      : pulld{{.runtime_socket = runtime.socket(),
+               .config = "registryPullQPS: 0\n" + config,
+               .env = {{"STATE_DIRECTORY", dir.path().string()}}}} {
     wait_for("the runtime", [this] { return pulld.metric("pulld_runtime_reachable") == 1; });
   }
 

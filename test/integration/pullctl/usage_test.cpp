@@ -64,6 +64,11 @@ TEST_CASE("bad usage exits with 2 and names the cause") {
       {Words{"cancel", "--pod", "web"}, "NAMESPACE/NAME"},
       {Words{"pause", "--for", "10"}, "such as 90s"},
       {Words{"history", "--last", "-1"}, "--last"},
+      {Words{"history", "--pod", ""}, "NAMESPACE/NAME"},
+      {Words{"status", "--pod", "shop/"}, "NAMESPACE/NAME"},
+      {Words{"history", "--image", ""}, "--image"},
+      {Words{"report", "--since", "12"}, "such as 90m"},
+      {Words{"report", "--since", "1h", "--until", "2h"}, "is after --until"},
       {Words{"help", "stats"}, "no command stats"},
       {Words{"doctor", "--root", "/nonexistent"}, "--root"},
   }));

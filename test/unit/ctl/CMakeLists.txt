@@ -1,1 +1,1 @@
-pulld_test(ctl LABEL unit LINK pulld_ctl nlohmann_json::nlohmann_json)
+pulld_test(ctl LABEL unit LINK pulld_ctl absl::time nlohmann_json::nlohmann_json)

@@ -1,6 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "ctl/failure.hpp"
+#include "ctl/filters.hpp"
 #include "ctl/json.hpp"
+#include "ctl/report.hpp"
 #include "ctl/views.hpp"
 #include "ctl/warmth.hpp"
 #include "support/catch.hpp"
@@ -55,6 +58,30 @@ api::HistoryResponse one_failure(const std::string& image, const std::string& er
   pull.add_errors()->set_attempt(1);
   pull.mutable_errors(0)->set_text(error);
   return history;
+}
+
+// A day of observing without progress data, and an hour of scheduling with.
+api::ReportResponse both_modes() {
+  api::ReportResponse report;
+  report.mutable_covered()->set_since(0);
+  report.mutable_covered()->set_until(86'400 + 3'600 + 90);
+  report.add_modes()->set_observe_only(true);
+  report.mutable_modes(0)->set_seconds(86'400);
+  api::Figures& observed = *report.mutable_modes(0)->mutable_figures();
+  observed.set_calls_served(3);
+  observed.set_calls_failed(1);
+  observed.set_calls_refused(6);
+  observed.set_longest_wait_seconds(50);
+  observed.mutable_waited()->set_queued(30);
+  observed.mutable_waited()->set_downloading_or_unpacking(50);
+  observed.mutable_downloaded()->set_count(4);
+  observed.mutable_downloaded()->set_unmeasured(4);
+  report.add_modes()->set_seconds(3'600);
+  api::Measured& cancelled = *report.mutable_modes(1)->mutable_figures()->mutable_cancelled();
+  cancelled.set_count(2);
+  cancelled.set_bytes(5'000'000);
+  cancelled.set_unmeasured(1);
+  return report;
 }
 
 void add_pre_pull(api::WarmResponse& warmth, const std::string& image, const std::string& state,
@@ -149,6 +176,7 @@ TEST_CASE("no text overflows a screen of any width, or steers it") {
   pull.mutable_pods(0)->set_name(text);
   pull.mutable_last_error()->set_text(text);
   status.mutable_daemon()->set_watch_problem(text);
+  status.mutable_daemon()->set_config_problem(text);
   api::WarmResponse warmth = cold_node();
   add_pre_pull(warmth, text, text, text);
   warmth.mutable_pins(0)->set_pattern(text);
@@ -160,7 +188,7 @@ TEST_CASE("no text overflows a screen of any width, or steers it") {
     std::string all;
     for (const Lines& view :
          {status_view(status, {columns}), history_view(one_failure(text, text), 0, {columns}),
-          warmth_view(warmth, {columns})}) {
+          warmth_view(warmth, {columns}), report_view(both_modes(), {columns})}) {
       for (const std::string& line : view) {
         widest = std::max(widest, display_width(line));
         all += line;
@@ -195,6 +223,103 @@ ID  IMAGE   RESULT  QUEUED  DOWNLOAD  UNPACK  FETCHED  AGO
 9   app:v1  error   2.0s    1m05s     250ms   0 B      1m15s
     attempt 1: failed to resolve reference: unexpected status from HEAD request:
     403 Forbidden)");
+}
+
+TEST_CASE("a pipe gets every waiting pod, and one long list pads no other line") {
+  api::StatusResponse status = busy_node();
+  CHECK_THAT(status_view(status, {}).at(1), contains(" shop/web-1,web-2 "));
+  for (int pod = 0; pod < 1000; ++pod) status.mutable_pulls(0)->add_pods()->set_name("another");
+  status.mutable_pulls(0)->add_pods()->set_name("last");
+  CHECK_THAT(status_view(status, {}).at(1), contains(",another,last  normal"));
+  CHECK(status_view(status, {}).at(2).size() < 400);
+}
+
+TEST_CASE("history names the pods that its row does not") {
+  api::HistoryResponse history = one_failure("app:v1", "gone");
+  api::FinishedPull& pull = *history.mutable_pulls(0);
+  pull.mutable_pod()->set_name("web");
+  api::PodWait& first = *pull.add_pods();
+  *first.mutable_pod() = pull.pod();
+  first.set_result("error");
+  first.mutable_waited()->set_queued(2);
+  first.mutable_waited()->set_downloading(3);
+  CHECK(history_view(history, 0, {}).back() == "    attempt 1: gone");
+  CHECK(history_view(history, 0, {80}).back() == "    web: error after 5.0s");
+  pull.add_pods()->mutable_pod()->set_name("late");
+  pull.mutable_pods(1)->set_continued_in(10);
+  CHECK_THAT(joined(history_view(history, 0, {})),
+             contains("web: error after 5.0s\n    late: went on to pull 10 after 0ms"));
+}
+
+TEST_CASE("the report sets the modes side by side, and says what it does not know") {
+  const Lines lines = report_view(both_modes(), {80});
+  CHECK(joined({lines.begin() + 2, lines.end()}) == R"(
+MODE                        observe            schedule
+Measured for                24h00m             1h00m
+Calls served                3                  0
+  failed                    1                  0
+  cancelled                 0                  0
+  refused                   6                  0
+Pods waited                 1m20s              0ms
+  queued                    30s                0ms
+  downloading               unknown            0ms
+  unpacking                 unknown            0ms
+  downloading or unpacking  50s                0ms
+  retrying                  0ms                0ms
+Mean wait                   20s                -
+Longest wait                50s                -
+Stalls survived             unknown            0 of 0
+Retries survived            0 of 0             0 of 0
+Downloaded                  unknown (4 pulls)  0 B
+Saved by merging            0 B                0 B
+Saved by cancelling         0 B                >= 5.0 MB (2 pulls)
+Lost by pausing             0 B                0 B
+
+For 1m30s of this time pulld has no record of running.
+
+The runtime showed no progress for some pulls, so their bytes, stalls and time
+of unpacking are unknown.)");
+
+  const json report = json::parse(to_json(both_modes()));
+  CHECK(report.at("until").get<std::string>() == "1970-01-02T01:01:30Z");
+  CHECK(report["modes"][0].at("waitedSeconds").dump() ==
+        R"({"downloading":null,"downloadingOrUnpacking":50.0,"queued":30.0,"retrying":0.0,)"
+        R"("total":80.0,"unpacking":null})");
+  CHECK(report["modes"][0].at("stalls").is_null());
+  CHECK(report["modes"][0].at("downloaded").at("bytes").is_null());
+  CHECK(report["modes"][1].at("savedByCancelling").dump() ==
+        R"({"bytes":5000000,"count":2,"unmeasured":1})");
+}
+
+TEST_CASE("--since takes a duration or a time, as people type them") {
+  const absl::TimeZone zone = absl::FixedTimeZone(2 * 3600);
+  const absl::Time now = absl::FromCivil(absl::CivilHour{2026, 12, 31, 9}, zone);
+  const auto hours_ago = [&](const std::string& text) {
+    const double since = parse_period(text, std::nullopt, now, zone).since();
+    return (static_cast<double>(absl::ToUnixSeconds(now)) - since) / 3600;
+  };
+  const std::vector<std::pair<std::string, double>> good{{"90m", 1.5},
+                                                         {"-2h", 2},
+                                                         {"7d", 168},
+                                                         {"1d12h", 36},
+                                                         {"08:30", 0.5},
+                                                         {"22:00", 11},
+                                                         {"22:00:00Z", 9},
+                                                         {"today", 9},
+                                                         {"yesterday", 33},
+                                                         {"2026-12-30", 33},
+                                                         {"2026-12-30 22:00", 11},
+                                                         {"2026-12-30T22:00:00Z", 9},
+                                                         {"2026-12-30T22:00:00.000-01:00", 8},
+                                                         {"2026-12-30 22:00:00 +02:00", 11}};
+  for (const auto& [text, hours] : good) {
+    CAPTURE(text);
+    CHECK(hours_ago(text) == hours);
+  }
+  for (const char* bad : {"", "12", "d", "25:00", "2026-02-30", "infinite-past", "last night"}) {
+    CAPTURE(bad);
+    CHECK_THROWS_AS(hours_ago(bad), Failure);
+  }
 }
 
 TEST_CASE("a pull that is fetched ahead is marked on every screen, and in JSON") {
