@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <iostream>
 #include <iterator>
 #include <thread>
@@ -46,9 +47,8 @@ std::vector<Image> without_hung() {
   return healthy;
 }
 
-void race(const std::vector<Lane*>& lanes) {
-  const Instant start = test::now();
-  while (!std::ranges::all_of(lanes, &Lane::settled)) {
+void race(const std::vector<Lane*>& lanes, Instant start, const std::function<bool()>& is_over) {
+  while (!is_over()) {
     if (test::now() - start > test::patience) throw std::runtime_error("the pulls did not finish");
     for (Lane* lane : lanes) lane->advance(start);
     std::this_thread::sleep_for(5ms);
@@ -84,11 +84,22 @@ void show() {
   Lane scheduled{Lane::Puller::pulld, images, link_rate};
   const std::vector lanes{&serial, &spared, &scheduled};
 
-  ctl::print("$ pullctl status --watch\n");
-  test::Process watch{scheduled.pulld().ctl({"status", "--watch"})};
-  race(lanes);
-  std::this_thread::sleep_for(1200ms);  // For one more frame, which shows how it ended.
-  watch.stop();
+  const Instant start = test::now();
+  const auto settled = [&lanes] { return std::ranges::all_of(lanes, &Lane::settled); };
+  if (ctl::current_screen().columns) {
+    ctl::print("$ pullctl status --watch\n");
+    test::Process watch{scheduled.pulld().ctl({"status", "--watch"})};
+    race(lanes, start, settled);
+    std::this_thread::sleep_for(1200ms);  // For one more frame, which shows how it ended.
+    watch.stop();
+  } else {
+    // A pipe cannot redraw, so it gets one frame, from when the last image is under way.
+    const Duration moment = images.back().wanted_after + 500ms;
+    race(lanes, start, [&] { return test::now() >= start + moment; });
+    ctl::print(fmt::format("$ pullctl status    # after {:.0f} s\n", to_seconds(moment)));
+    test::Process status{scheduled.pulld().ctl({"status"})};
+    race(lanes, start, [&] { return settled() && !status.running(); });
+  }
 
   ctl::print("\nHow long each image was waited for:\n\n");
   ctl::print(results(lanes));

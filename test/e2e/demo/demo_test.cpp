@@ -34,7 +34,7 @@ std::multiset<std::string> processes_with(const std::string& variable) {
   return names;
 }
 
-TEST_CASE("the demo shows the status and the times, as plain text in a pipe") {
+TEST_CASE("the demo shows one status and the times, as plain text in a pipe") {
   if (!have({"root", "containerd"}, "scripts/demo")) return left_out();
   const Output output = run(demo(), build_patience);
   INFO(output.out << output.err);
@@ -47,7 +47,9 @@ TEST_CASE("the demo shows the status and the times, as plain text in a pipe") {
   for (const std::string small : {"web", "worker", "sidecar"}) {
     CHECK(has_line(output.out, small + blocked_only_in_serial));
   }
-  CHECK(has_line(output.out, ".*/large:v1 .* downloading .*"));
+  CHECK(has_line(output.out, ".*/large:v1 +default/large .*"));
+  CHECK(output.out.find("\nID  ") == output.out.rfind("\nID  "));
+  CHECK(output.err.empty());
   CHECK(output.out.find_first_of("\x1b\r") == std::string::npos);
 }
 
