@@ -50,3 +50,22 @@ allow_sanitizers() {
   [[ -z ${PULLD_FIXED_ADDRESSES:-} ]] && setarch -R true 2>/dev/null || return 0
   PULLD_FIXED_ADDRESSES=1 exec setarch -R "scripts/${0##*/}" "$@"
 }
+
+# No test may be left out, and clones in different places share the compiler cache.
+act_as_ci() {
+  export CI=true CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=true
+}
+
+# run_steps COMMAND... runs every one, so that one run shows all that is wrong.
+run_steps() {
+  local step words started result report=() status=0
+  for step in "$@"; do
+    echo "=== $step"
+    read -ra words <<<"$step"
+    started=$SECONDS result=passed
+    "${words[@]}" || result=FAILED status=1
+    report+=("$step $result in $((SECONDS - started)) s")
+  done
+  printf '%s\n' "${report[@]}"
+  return "$status"
+}
