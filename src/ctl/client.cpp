@@ -16,6 +16,7 @@ namespace {
 using std::chrono::system_clock;
 
 constexpr std::chrono::seconds answer_time{10};
+constexpr const char* admin_service = "/pulld.admin.v1.Admin/";
 
 struct Call {
   grpc::ClientContext context;
@@ -85,12 +86,17 @@ Client::~Client() {
 
 void Client::start(const std::string& method, const std::string& request, rpc::Respond done,
                    rpc::Deadline deadline) {
+  start_at(admin_service + method, request, std::move(done), deadline);
+}
+
+void Client::start_at(const std::string& path, const std::string& request, rpc::Respond done,
+                      rpc::Deadline deadline) {
   auto call = std::make_unique<Call>();
   call->done = std::move(done);
   call->context.set_deadline(deadline);
   const grpc::Slice bytes{request};
-  call->reader = connection_->stub.PrepareUnaryCall(
-      &call->context, "/pulld.admin.v1.Admin/" + method, {&bytes, 1}, &connection_->queue);
+  call->reader =
+      connection_->stub.PrepareUnaryCall(&call->context, path, {&bytes, 1}, &connection_->queue);
   call->reader->StartCall();
   void* const tag = call.get();
   call->reader->Finish(&call->response, &call->status, tag);
@@ -106,14 +112,23 @@ void Client::wait(Duration limit) {
   ended.mapped()->done(reply_of(*ended.mapped()));
 }
 
-std::string Client::call_bytes(const std::string& method, const std::string& request) {
+rpc::Reply Client::call_at(const std::string& path, const std::string& request) {
   std::optional<rpc::Reply> reply;
-  start(
-      method, request, [&reply](rpc::Reply answer) { reply = std::move(answer); },
+  start_at(
+      path, request, [&reply](rpc::Reply answer) { reply = std::move(answer); },
       system_clock::now() + answer_time);
   while (!reply) wait(answer_time);
-  if (!reply->status.ok()) throw failure_of(reply->status, socket_);
-  return std::move(reply->body);
+  return std::move(*reply);
+}
+
+rpc::Status Client::try_call(const std::string& path) {
+  return call_at(path, "").status;
+}
+
+std::string Client::call_bytes(const std::string& method, const std::string& request) {
+  rpc::Reply reply = call_at(admin_service + method, request);
+  if (!reply.status.ok()) throw failure_of(reply.status, socket_);
+  return std::move(reply.body);
 }
 
 }  // namespace pulld::ctl

@@ -28,6 +28,9 @@ class Client {
     return response;
   }
 
+  // Calls another service on the socket by its full path, and returns the status.
+  rpc::Status try_call(const std::string& path);
+
   // `done` runs inside a later call() or wait().
   void start(const std::string& method, const std::string& request, rpc::Respond done,
              rpc::Deadline deadline = rpc::no_deadline);
@@ -35,6 +38,9 @@ class Client {
   void wait(Duration limit);
 
  private:
+  void start_at(const std::string& path, const std::string& request, rpc::Respond done,
+                rpc::Deadline deadline);
+  rpc::Reply call_at(const std::string& path, const std::string& request);
   std::string call_bytes(const std::string& method, const std::string& request);
 
   struct Connection;

@@ -235,6 +235,7 @@ setup::DaemonReport ask_daemon(const std::string& socket) {
             .no_progress_cause = daemon.no_progress_cause(),
             .no_progress_fix = daemon.no_progress_fix(),
             .range_refused_by = daemon.range_refused_by(),
+            .kubelet_connected = daemon.kubelet_connected(),
             .watch_connected = daemon.watch_connected(),
             .watch_problem = daemon.watch_problem(),
             .can_keep_private = daemon.can_keep_private(),
@@ -243,6 +244,13 @@ setup::DaemonReport ask_daemon(const std::string& socket) {
   } catch (const Failure& failure) {
     return {.error = failure.what()};
   }
+}
+
+// This is the call with which the kubelet checks its image service.
+std::optional<std::string> try_image_call(const std::string& socket) {
+  const rpc::Status status = Client{socket}.try_call("/runtime.v1.ImageService/ImageFsInfo");
+  if (status.ok()) return std::nullopt;
+  return status.message;
 }
 
 }  // namespace pulld::ctl

@@ -55,5 +55,6 @@ Exit show_version(const Invocation& invocation);
 
 // For setup and doctor. Never throws.
 setup::DaemonReport ask_daemon(const std::string& socket);
+std::optional<std::string> try_image_call(const std::string& socket);
 
 }  // namespace pulld::ctl

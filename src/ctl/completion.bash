@@ -14,7 +14,7 @@ _pullctl_flags() {
     setup)
       echo --root --flavour --mode --metrics-address --lift-download-limit --tune-runtime \
         --no-tune-runtime --fetch-in-parts --no-fetch-in-parts --watch-pods --no-watch-pods \
-        --restart-kubelet --restart-runtime --dry-run --undo
+        --restart-kubelet --restart-runtime --dry-run --undo --refresh
       ;;
   esac
   echo --endpoint --output --help

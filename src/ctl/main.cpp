@@ -206,7 +206,10 @@ class CommandLine {
     }
     setup_.common.json = output_ == "json";
     setup_.mode = mode_of(mode_);
-    return {.out = std::cout, .err = std::cerr, .ask_daemon = ask_daemon};
+    return {.out = std::cout,
+            .err = std::cerr,
+            .ask_daemon = ask_daemon,
+            .try_image_call = try_image_call};
   }
 
   void add_setup() {
@@ -236,11 +239,20 @@ class CommandLine {
     watch->excludes(unwatch);
     mode->check(one_of({"auto", "serial", "parallel", "observe"}));
     metrics->type_name("IP:PORT")->check(metrics_address_problem);
-    app.add_flag("--restart-kubelet", setup_.restart_kubelet, "Restart the kubelet if it needs to");
-    app.add_flag("--restart-runtime", setup_.restart_runtime, "Restart the runtime if it needs to");
-    app.add_flag("--dry-run", setup_.dry_run, "Show the changes as a diff and make none");
-    app.add_flag("--undo", setup_.undo, "Restore every file that setup changed")
-        ->excludes(mode, metrics, lift, tune, untune, parts, no_parts, watch, unwatch);
+    auto* kubelet = app.add_flag("--restart-kubelet", setup_.restart_kubelet,
+                                 "Restart the kubelet if it needs to");
+    auto* runtime = app.add_flag("--restart-runtime", setup_.restart_runtime,
+                                 "Restart the runtime if it needs to");
+    auto* dry_run =
+        app.add_flag("--dry-run", setup_.dry_run, "Show the changes as a diff and make none");
+    auto* undo = app.add_flag("--undo", setup_.undo, "Restore every file that setup changed");
+    auto* refresh = app.add_flag(
+        "--refresh", setup_.refresh,
+        "Update setup's copies of the kubelet's settings, as its unit does at each start");
+    refresh->excludes(undo, kubelet, runtime, dry_run);
+    for (CLI::Option* action : {undo, refresh}) {
+      action->excludes(mode, metrics, lift, tune, untune, parts, no_parts, watch, unwatch);
+    }
   }
 
   void add_doctor() {

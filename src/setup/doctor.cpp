@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "copies.hpp"
+#include "health.hpp"
 #include "journal.hpp"
 #include "kubelet.hpp"
 #include "pulld/config/duration.hpp"
@@ -43,8 +45,9 @@ class Doctor {
           find_layout(node_, flavour_.empty() ? journal.choices.flavour : flavour_);
       report_.flavour = layout.flavour;
       check_kubelet(layout);
-      check_repeated_command(journal.stock(), layout);
+      check_copies(journal, layout);
       check_restart(layout.unit);
+      check_connection(layout);
       if (journal.choices.watch_pods) check_watch(layout);
       attempt("runtime-config", [&] { check_runtime(layout); });
     });
@@ -173,21 +176,27 @@ class Doctor {
     }
   }
 
-  // Setup's flags come with a copy of the unit's command, which hides later changes to it.
-  void check_repeated_command(const Tree& stock, const Layout& layout) {
-    const auto now = read_service(node_, layout.unit);
-    const auto own = read_service(stock, layout.unit);
-    if (!now || !own) return;
-    const Layout stock_layout = find_layout(stock, layout.flavour);
-    const auto folder = flag_value(stock_layout.arguments, "--config-dir");
-    const bool same_command =
-        now->exec_start == own->exec_start || now->exec_start.starts_with(own->exec_start + " --");
-    if (!same_command || (folder && folder != flag_value(layout.arguments, "--config-dir"))) {
-      problem("setup-outdated",
-              fmt::format("the command of {} has changed since setup, whose drop-in hides that",
-                          layout.unit),
-              run_setup_again);
+  // Setup's files hold copies of the kubelet's command and limits.
+  void check_copies(const Journal& journal, const Layout& layout) {
+    if (!journal.has_file_for(Reader::systemd) || !settings_valid_) return;
+    if (!journal.has_file_for(Reader::refresh)) {
+      warning("refresh-off",
+              layout.unit + " does not refresh setup's files, so they can hide a later change",
+              "pullctl setup");
     }
+    if (const auto what = outdated_copy(node_, journal, layout, environment_)) {
+      problem("setup-outdated", *what + " since setup, whose files hide that", run_setup_again);
+    }
+  }
+
+  // Files can say that the kubelet uses pulld when the running one does not.
+  void check_connection(const Layout& layout) {
+    const bool should_be = report_.healthy() && services_.is_active(layout.unit);
+    if (!should_be || Health{services_, environment_, settings_.listen_socket}.kubelet_is(true)) {
+      return;
+    }
+    problem("kubelet-not-connected", layout.unit + " runs, but makes no image call to pulld",
+            fmt::format("systemctl restart {0}; journalctl -u {0} says more", layout.unit));
   }
 
   void check_restart(const std::string& unit) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <dtl/dtl.hpp>
 #include <sstream>
+#include <utility>
 
 #include "pulld/base/text.hpp"
 
@@ -30,6 +31,40 @@ void append_lines(std::string& out, char sign, const Lines& lines, std::size_t f
     if (ended) line.remove_suffix(1);
     out += sign + printable(line) + (ended ? "\n" : "\n\\ No newline at end of file\n");
   }
+}
+
+bool is_replaced(const std::string& line) {
+  return line.starts_with(replaced_mark);
+}
+
+bool is_added(const std::string& line) {
+  return trim(line).ends_with(added_mark);
+}
+
+std::string_view key_of(std::string_view line) {
+  return trim(line.substr(0, line.find_first_of(":=")));
+}
+
+bool sets_key_of(const Lines& lines, std::string_view replaced) {
+  const std::string_view key = key_of(replaced.substr(replaced_mark.size()));
+  return std::ranges::any_of(lines, [key](const std::string& line) { return key_of(line) == key; });
+}
+
+// Those of the marked lines that someone has edited, without the mark, and each under its table.
+Lines edited_lines(const Lines& added, const IsOwnLine& is_own_line) {
+  Lines edited;
+  std::string table;
+  for (const std::string& line : added) {
+    std::string unmarked = line;
+    unmarked.erase(unmarked.rfind(added_mark), added_mark.size());
+    if (trim(line).starts_with('[')) {
+      table = std::move(unmarked);
+    } else if (!is_own_line(trim(line))) {
+      if (!table.empty()) edited.push_back(std::exchange(table, {}));
+      edited.push_back(std::move(unmarked));
+    }
+  }
+  return edited;
 }
 
 }  // namespace
@@ -64,11 +99,26 @@ std::string marked_edit(std::string_view text, std::size_t at, std::size_t repla
   return edited;
 }
 
-std::string without_marked_edits(std::string_view text) {
+std::string without_marked_edits(std::string_view text, const IsOwnLine& is_own_line) {
+  const Lines lines = split_lines(text);
   std::string reverted;
-  for (const std::string& line : split_lines(text)) {
-    if (trim(line).ends_with(added_mark)) continue;
-    reverted.append(line, line.starts_with(replaced_mark) ? replaced_mark.size() : 0);
+  for (auto line = lines.begin(); line != lines.end();) {
+    const auto added = std::find_if_not(line, lines.end(), is_replaced);
+    const auto end = std::find_if_not(added, lines.end(), is_added);
+    if (end == line) {
+      reverted += *line++;
+      continue;
+    }
+    const Lines kept = edited_lines({added, end}, is_own_line);
+    // Someone who takes the mark off has made the line theirs, too.
+    Lines theirs = kept;
+    if (end != lines.end() && added == end) theirs.push_back(*end);
+    for (const bool superseded = line != added && sets_key_of(theirs, *line); line != added;
+         ++line) {
+      if (!superseded) reverted.append(*line, replaced_mark.size());
+    }
+    for (const std::string& edited : kept) reverted += edited;
+    line = end;
   }
   return reverted;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,8 +27,9 @@ std::string_view trim(std::string_view text);
 // after them.
 std::string marked_edit(std::string_view text, std::size_t at, std::size_t replaced,
                         const std::vector<std::string>& added);
-// Takes marked edits back, and keeps any other change made since.
-std::string without_marked_edits(std::string_view text);
+// Takes marked edits back, and keeps any other change made since, also one to a marked line.
+using IsOwnLine = std::function<bool(std::string_view marked_line)>;
+std::string without_marked_edits(std::string_view text, const IsOwnLine& is_own_line);
 
 // A string in double quotes, as TOML reads it.
 std::string toml_quote(std::string_view text);

@@ -23,13 +23,14 @@ struct ContainerdLayout {
 struct Layout {
   std::string flavour;
   std::string unit = "kubelet.service";
+  std::string program;  // Empty unless the kubelet is a program of its own, which setup may run.
   std::vector<std::string> arguments;  // The kubelet's flags.
   // What the distribution configures when it first starts the kubelet, by config key.
   std::map<std::string, std::string> defaults;
   // The flags that it gives the kubelet where setup cannot see them, or not in an image.
   std::map<std::string, std::string> implied_flags;
 
-  bool takes_drop_ins = true;
+  bool takes_drop_ins = true;                                // If its version does.
   std::string drop_in_dir = "/etc/kubernetes/pulld.conf.d";  // For a kubelet that has none.
   // The distribution may bring flags of its own later, and only a flag beats a flag.
   bool always_pass_flags = false;

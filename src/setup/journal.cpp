@@ -13,6 +13,7 @@
 #include "edits.hpp"
 #include "pulld/base/files.hpp"
 #include "watch_files.hpp"
+#include "writable.hpp"
 
 namespace pulld::setup {
 
@@ -24,8 +25,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Reader, {{Reader::pulld, "pulld"},
                                       {Reader::kubelet, "kubelet"},
                                       {Reader::systemd, "systemd"},
                                       {Reader::crictl, "crictl"},
-                                      {Reader::watch, "watch"}})
+                                      {Reader::watch, "watch"},
+                                      {Reader::refresh, "refresh"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Mode, {{Mode::keep, "keep"},
+                                    {Mode::observe, "observe"},
                                     {Mode::automatic, "auto"},
                                     {Mode::serial, "serial"},
                                     {Mode::parallel, "parallel"}})
@@ -74,8 +77,8 @@ std::vector<std::string> missing_folders(const Tree& node, const std::string& fi
   return missing;
 }
 
-void make_folders(const Tree& node, const std::vector<std::string>& folders) {
-  for (const std::string& folder : folders) {
+void make_folders(const Tree& node, const std::string& file) {
+  for (const std::string& folder : missing_folders(node, file)) {
     fs::create_directory(node.on_disk(folder));
     fs::permissions(node.on_disk(folder), fs::perms{0755});
   }
@@ -92,12 +95,29 @@ void replace_file(const std::string& path, const std::string& text, bool may_hol
   }
 }
 
+void put(const Tree& node, const std::string& path, Reader reader, const Content& content) {
+  if (!content) {
+    fs::remove(node.on_disk(path));
+    return;
+  }
+  make_folders(node, path);
+  const bool copies_variables =
+      reader == Reader::watch && without_variable_values(content) != content;
+  replace_file(node.on_disk(path), *content, copies_variables);
+}
+
 }  // namespace
 
+bool affect_kubelet(const std::vector<Change>& changes) {
+  return std::ranges::any_of(changes, [](const Change& change) {
+    return change.reader == Reader::kubelet || change.reader == Reader::systemd;
+  });
+}
+
 Journal::Journal(Tree node) : node_{std::move(node)} {
-  const Content text = node_.read(journal_path);
+  loaded_ = node_.read(journal_path);
   try {
-    if (text) load(*text);
+    if (loaded_) load(*loaded_);
   } catch (const json::exception& error) {
     // The library's own text could quote an original, and so a password.
     throw std::runtime_error(fmt::format(
@@ -118,10 +138,13 @@ Journal::Reverted Journal::revert(const std::string& path) const {
   const bool wholly_own =
       entry.reader != Reader::mirrors && std::ranges::any_of(entry.written, is_own);
   if (wholly_own || is_own(current)) return {entry.original, true};
-  std::string unmarked = without_marked_edits(*current);
+  std::string unmarked = without_marked_edits(*current, [&entry](std::string_view line) {
+    return std::ranges::any_of(entry.written, [line](const std::string& text) {
+      return std::ranges::count(split_lines(text), line, trim) > 0;
+    });
+  });
   // `crictl config` drops comments, and with them the marks on the line that points at pulld.
-  if (entry.reader == Reader::crictl && unmarked == *current &&
-      unmarked.find("/pulld.sock") != std::string::npos) {
+  if (entry.reader == Reader::crictl && unmarked.find("/pulld.sock") != std::string::npos) {
     return {entry.original, true};
   }
   return {std::move(unmarked)};
@@ -154,8 +177,7 @@ std::optional<std::string> Journal::apply(const Change& change) {
   std::optional<std::string> copy;
   if (stock.loses_edit) copy = keep_copy(change.path, change.before.value_or(""));
 
-  const auto folders = missing_folders(node_, change.path);
-  created_folders_.insert(folders.begin(), folders.end());
+  plan_folders(change.path);
   Entry& entry = entries_[change.path];
   entry = {.reader = change.reader, .original = stock.content};
   for (const Content& text : {change.before, change.after}) {
@@ -163,16 +185,52 @@ std::optional<std::string> Journal::apply(const Change& change) {
   }
   save();
 
-  if (change.after) {
-    make_folders(node_, folders);
-    const bool copies_variables =
-        change.reader == Reader::watch && without_variable_values(change.after) != change.after;
-    replace_file(node_.on_disk(change.path), *change.after, copies_variables);
-  } else {
-    fs::remove(node_.on_disk(change.path));
-  }
+  applied_.push_back(change);
+  put(node_, change.path, change.reader, change.after);
   std::erase_if(entry.written, [&](const std::string& text) { return text != change.after; });
   return copy;
+}
+
+void Journal::take_back() {
+  for (auto change = applied_.rbegin(); change != applied_.rend(); ++change) {
+    if (node_.read(change->path) != change->before) {
+      put(node_, change->path, change->reader, change->before);
+    }
+  }
+}
+
+void Journal::forget_run() {
+  for (const std::string& copy : copies_) fs::remove(node_.on_disk(copy));
+  if (!loaded_) {
+    if (node_.exists(journal_path)) fs::remove(node_.on_disk(journal_path));
+  } else if (node_.read(journal_path) != loaded_) {
+    make_folders(node_, journal_path);
+    write_file_atomically(node_.on_disk(journal_path), *loaded_, 0600);
+  }
+  for (auto folder = new_folders_.rbegin(); folder != new_folders_.rend(); ++folder) {
+    ::rmdir(node_.on_disk(*folder).c_str());
+  }
+}
+
+bool Journal::has_file_for(Reader reader) const {
+  return std::ranges::any_of(entries_, [&](const auto& entry) {
+    return entry.second.reader == reader && node_.exists(entry.first);
+  });
+}
+
+void Journal::check_writable(const std::vector<Change>& changes) const {
+  if (changes.empty()) return;
+  if (const auto why = why_unwritable(node_, journal_path)) throw std::runtime_error(*why);
+  for (const Change& change : changes) {
+    if (const auto why = why_unwritable(node_, change.path)) throw std::runtime_error(*why);
+  }
+}
+
+void Journal::plan_folders(const std::string& file) {
+  for (const std::string& folder : missing_folders(node_, file)) {
+    created_folders_.insert(folder);
+    new_folders_.insert(folder);
+  }
 }
 
 void Journal::finish() {
@@ -191,11 +249,12 @@ void Journal::finish() {
   if (!entries_.empty()) save();
 }
 
-std::string Journal::keep_copy(const std::string& path, const std::string& text) const {
+std::string Journal::keep_copy(const std::string& path, const std::string& text) {
   for (int number = 1;; ++number) {
     std::string copy = fmt::format("{}/{}.edited-{}", state_folder, name_of(path), number);
     if (node_.exists(copy)) continue;
     write_file_atomically(node_.on_disk(copy), text, 0600);
+    copies_.push_back(copy);
     return copy;
   }
 }
@@ -222,9 +281,8 @@ void Journal::load(const std::string& text) {
 }
 
 void Journal::save() {
-  const auto folders = missing_folders(node_, journal_path);
-  created_folders_.insert(folders.begin(), folders.end());
-  make_folders(node_, folders);
+  plan_folders(journal_path);
+  make_folders(node_, journal_path);
 
   json stored{{"version", format_version},
               {"flavour", choices.flavour},

@@ -17,6 +17,8 @@ struct Change {
   Content after;
 };
 
+bool affect_kubelet(const std::vector<Change>& changes);
+
 // What setup changed, and what was there before. Each file's original is on disk before the file
 // is touched, so an interrupted run can be repeated or undone.
 class Journal {
@@ -31,12 +33,23 @@ class Journal {
   // From the node as it is to the stock node plus `files`, in the order to apply them.
   std::vector<Change> changes_to(const std::map<std::string, PlannedFile>& files) const;
 
+  // Whether a file that setup wrote for this reader is there.
+  bool has_file_for(Reader reader) const;
+
+  // Throws std::runtime_error if one of the files, or the journal itself, cannot be written.
+  void check_writable(const std::vector<Change>& changes) const;
+
   // Returns where it kept a copy of the file, if someone's edit of it would else be lost.
   std::optional<std::string> apply(const Change& change);
 
   // Forgets the files that are stock again and removes the empty folders that setup made. With
   // nothing left, the journal goes too.
   void finish();
+
+  // These two return to the node as this object found it: first the files, and then the journal and
+  // the folders, once no loaded unit needs them. The object is of no use afterwards.
+  void take_back();
+  void forget_run();
 
  private:
   struct Entry {
@@ -50,13 +63,20 @@ class Journal {
   };
 
   Reverted revert(const std::string& path) const;
-  std::string keep_copy(const std::string& path, const std::string& text) const;
+  std::string keep_copy(const std::string& path, const std::string& text);
+  void plan_folders(const std::string& file);
   void load(const std::string& text);
   void save();
 
   Tree node_;
   std::map<std::string, Entry> entries_;
   std::set<std::string> created_folders_;
+
+  // What this object found, and has done since.
+  Content loaded_;
+  std::vector<Change> applied_;
+  std::vector<std::string> copies_;
+  std::set<std::string> new_folders_;
 };
 
 }  // namespace pulld::setup

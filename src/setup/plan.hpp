@@ -13,7 +13,7 @@ namespace pulld::setup {
 
 // Who reads a file. Setup writes in this order and undo in the reverse, so that the kubelet can
 // start at whatever point either is interrupted.
-enum class Reader { pulld, mirrors, runtime, kubelet, systemd, crictl, watch };
+enum class Reader { pulld, mirrors, runtime, kubelet, systemd, crictl, watch, refresh };
 
 // What the operator asked for. A later run keeps whatever it is not told anew.
 struct Choices {
@@ -47,10 +47,15 @@ struct Runtime;
 config::Settings plan_pulld_config(Plan& plan, const Layout& layout, const Choices& choices);
 void plan_mirrors(Plan& plan, const Runtime& runtime, const config::Settings& settings);
 void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices);
-void plan_hand_over(Plan& plan, const Layout& layout, const std::string& socket);
+void plan_kubelet(Plan& plan, const Layout& layout, const std::string& socket,
+                  const Environment& environment);
 void plan_crictl(Plan& plan, const Layout& layout, const std::string& socket);
 // Returns whether the node gets pulld-watch, which a standalone kubelet does not.
 bool plan_watch(Plan& plan, const Layout& layout, const std::string& socket);
+// Setup's files hold copies of the kubelet's command, limits and flags. This has the kubelet's unit
+// bring them up to date before each start, so that they hide no later change.
+void plan_refresh(Plan& plan, const Layout& layout);
+std::string refresh_drop_in(const std::string& unit);
 
 // The settings that pulld's unit gives it. Throws std::runtime_error with every problem.
 config::Settings read_pulld_config(const Tree& node);

@@ -65,14 +65,24 @@ bool beats_setup(const std::string& file) {
 using Values = std::map<std::string, std::string>;
 
 Values concurrency(Mode mode, const KubeletSettings& kubelet) {
-  if (mode == Mode::automatic) return {{"serializeImagePulls", "auto"}};
-  if (mode == Mode::serial || (mode == Mode::keep && kubelet.serialize.value)) {
+  const bool as_kubelet = mode == Mode::keep || mode == Mode::observe;
+  if (mode == Mode::serial || (as_kubelet && kubelet.serialize.value)) {
     return {{"serializeImagePulls", "true"}};
   }
-  Values values{{"serializeImagePulls", "false"}};
+  Values values{{"serializeImagePulls", mode == Mode::automatic ? "auto" : "false"}};
+  // The kubelet's ceiling stays, unless it is the one pull at a time that the mode is meant to end.
   const long most = kubelet.max_parallel.value.value_or(0);
-  if (most > (mode == Mode::keep ? 0 : 1)) values["maxParallelImagePulls"] = std::to_string(most);
+  if (most > (as_kubelet ? 0 : 1)) values["maxParallelImagePulls"] = std::to_string(most);
   return values;
+}
+
+void note_ceiling(Plan& plan, const KubeletSettings& kubelet) {
+  const long most = kubelet.max_parallel.value.value_or(0);
+  if (most == 0) return;
+  plan.notes.push_back(fmt::format(
+      "pulld {} maxParallelImagePulls: {}, which {} gives the kubelet. To change the ceiling, set "
+      "that key for pulld.",
+      most > 1 ? "keeps" : "lifts", most, kubelet.max_parallel.source));
 }
 
 // Values that equal pulld's defaults are left out, as they would hide an edit of the main file.
@@ -141,8 +151,12 @@ config::Settings plan_pulld_config(Plan& plan, const Layout& layout, const Choic
   if (choices.mode != Mode::keep || !chose_pool) values.merge(concurrency(choices.mode, kubelet));
   if (operators.contains("maxParallelImagePulls")) {
     values.erase("maxParallelImagePulls");
-    if (choices.mode == Mode::serial) values["maxParallelImagePulls"] = "null";
+    const auto pool = values.find("serializeImagePulls");
+    if (pool != values.end() && pool->second == "true") values["maxParallelImagePulls"] = "null";
+  } else if (choices.mode == Mode::automatic || choices.mode == Mode::parallel) {
+    note_ceiling(plan, kubelet);
   }
+  if (choices.mode == Mode::observe) values["observeOnly"] = "true";
   if (choices.mode == Mode::keep && !chose_pool) {
     plan.notes.emplace_back(
         "pulld keeps the kubelet's limits. With --mode auto it runs as many pulls as fill the "

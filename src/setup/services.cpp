@@ -1,13 +1,9 @@
 #include "services.hpp"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <filesystem>
 #include <stdexcept>
 #include <thread>
@@ -18,6 +14,8 @@
 namespace pulld::setup {
 namespace {
 
+constexpr std::chrono::milliseconds pause_length{250};
+
 // The marker is under /run, as a boot restarts every unit.
 std::string marker_of(const std::string& unit) {
   return "/run/pulld-setup/" + unit;
@@ -25,50 +23,38 @@ std::string marker_of(const std::string& unit) {
 
 }  // namespace
 
-CommandResult run_program(const std::vector<std::string>& arguments) {
-  constexpr int not_started = 127;
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return {not_started, std::strerror(errno)};
-  const Descriptor reading{ends[0]};
-  Descriptor writing{ends[1]};
-
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, writing.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, writing.get(), STDERR_FILENO);
-  pid_t child = 0;
-  const int error = ::posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  writing.reset();
-  if (error != 0) return {not_started, arguments[0] + ": " + std::strerror(error)};
-
-  CommandResult result;
-  std::array<char, 4096> buffer{};
-  for (ssize_t size = 0;
-       (size = TEMP_FAILURE_RETRY(::read(reading.get(), buffer.data(), buffer.size()))) > 0;) {
-    result.output.append(buffer.data(), size);
-  }
-  int status = 0;
-  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
-  result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  return result;
+void pause_briefly() {
+  std::this_thread::sleep_for(pause_length);
 }
 
-void pause_briefly() {
-  std::this_thread::sleep_for(std::chrono::milliseconds{250});
+// A question can take long, and a test's pauses take no time, so both are counted.
+bool await(const Environment& environment, std::chrono::seconds limit,
+           const std::function<bool()>& question) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  for (auto pauses_left = limit / pause_length; !question(); --pauses_left) {
+    if (pauses_left == 0 || std::chrono::steady_clock::now() >= deadline) return false;
+    environment.pause();
+  }
+  return true;
 }
 
 DaemonReport ask_pulld(const Environment& environment, const std::string& socket) {
-  DaemonReport daemon = environment.ask_daemon(socket);
-  for (int attempt = 0; attempt < 20 && !daemon.error && !daemon.runtime_reachable; ++attempt) {
-    environment.pause();
+  DaemonReport daemon;
+  await(environment, std::chrono::seconds{5}, [&] {
     daemon = environment.ask_daemon(socket);
-  }
+    return daemon.error || daemon.runtime_reachable;
+  });
   return daemon;
+}
+
+std::string last_complaint(const std::string& log) {
+  constexpr std::size_t longest = 400;
+  const std::vector<std::string> lines = split_lines(trim(log));
+  if (lines.empty()) return "it says nothing";
+  std::string line = lines.back();
+  RE2::Replace(&line, R"re(^.*?\berr(?:or)?"?[=:]"(.*)"\}?$)re", "\\1");
+  // The kubelet ends a complaint about its settings with all of them, secrets included.
+  return line.substr(0, std::min(line.find(", path: &"), longest));
 }
 
 Services::Services(Tree node, const Environment& environment)
@@ -86,7 +72,6 @@ void Services::systemctl(std::vector<std::string> arguments) const {
   throw std::runtime_error(command + "failed: " + std::string{trim(result.output)});
 }
 
-// systemd's id for the unit's present run, or "" if it does not run.
 std::string Services::invocation(const std::string& unit) const {
   if (!available_) return "";
   const CommandResult result = environment_.run(
@@ -120,6 +105,17 @@ void Services::mark_outdated(const std::string& unit) const {
   const std::string marker = node_.on_disk(marker_of(unit));
   std::filesystem::create_directories(parent_of(marker));
   write_file_atomically(marker, id, 0644);
+}
+
+void Services::mark_current(const std::string& unit) const {
+  if (available_) std::filesystem::remove(node_.on_disk(marker_of(unit)));
+}
+
+std::string Services::last_words(const std::string& unit) const {
+  return last_complaint(
+      environment_
+          .run({"journalctl", "--quiet", "--lines=1", "--output=cat", "_SYSTEMD_UNIT=" + unit})
+          .output);
 }
 
 bool Services::is_outdated(const std::string& unit) const {

@@ -168,6 +168,8 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
         service.user = value;
       } else if (key == "WorkingDirectory") {
         service.working_directory = value.substr(value.starts_with('-') ? 1 : 0);
+      } else if (key == "RootDirectory" || key == "RootImage") {
+        service.has_own_root = !value.empty() && value != "/";
       } else if (key == "PrivateTmp") {
         service.has_private_tmp =
             value != "no" && value != "false" && value != "off" && value != "0";
@@ -193,6 +195,16 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
 
 bool has_unit(const Tree& node, const std::string& unit) {
   return !unit_files(node, unit).empty();
+}
+
+std::optional<std::string> listen_stream(const Tree& node, const std::string& unit) {
+  std::optional<std::string> path;
+  for (const std::string& file : unit_files(node, unit)) {
+    for (const auto& [key, value] : assignments(node.read(file).value_or(""), Syntax::unit)) {
+      if (key == "ListenStream" && !value.empty()) path = value;
+    }
+  }
+  return path;
 }
 
 std::string unit_drop_in(const std::string& unit, const std::string& name) {

@@ -22,10 +22,13 @@ struct Service {
   std::string user;
   std::string working_directory;
   bool has_private_tmp = false;
+  bool has_own_root = false;
 };
 
 std::optional<Service> read_service(const Tree& node, const std::string& unit);
 bool has_unit(const Tree& node, const std::string& unit);
+// The path that a socket unit listens on.
+std::optional<std::string> listen_stream(const Tree& node, const std::string& unit);
 
 // The path for one of setup's drop-ins.
 std::string unit_drop_in(const std::string& unit, const std::string& name);

@@ -15,11 +15,11 @@ void warn(DoctorReport& report, std::string check, std::string what, std::string
 
 // Gives pulld-watch a few seconds to connect, as it or pulld may have just started.
 DaemonReport ask_about_watch(const Environment& environment, const std::string& socket) {
-  DaemonReport daemon = environment.ask_daemon(socket);
-  for (int attempt = 0; attempt < 20 && !daemon.error && !daemon.watch_connected; ++attempt) {
-    environment.pause();
+  DaemonReport daemon;
+  await(environment, std::chrono::seconds{5}, [&] {
     daemon = environment.ask_daemon(socket);
-  }
+    return daemon.error || daemon.watch_connected;
+  });
   return daemon;
 }
 

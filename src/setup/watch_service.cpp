@@ -8,15 +8,6 @@
 #include "watch_files.hpp"
 
 namespace pulld::setup {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-
-// Whichever ends first, as a pulld that hangs takes long over one question.
-constexpr int most_questions = 40;
-constexpr std::chrono::seconds longest_wait{10};
-
-}  // namespace
 
 std::optional<std::string> start_watch(const Services& services) {
   try {
@@ -36,20 +27,28 @@ std::optional<std::string> stop_watch(const Services& services) {
   }
 }
 
+std::optional<std::string> queue_watch_job(const Services& services, const std::string& verb) {
+  try {
+    services.systemctl({"--no-block", verb, watch_unit});
+    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    return fmt::format("pulld-watch did not {}: {}", verb, error.what());
+  }
+}
+
 std::optional<std::string> await_private_pulls(const Services& services,
                                                const Environment& environment,
                                                const std::string& socket, bool watch_was_on) {
   bool may_have_any = watch_was_on;
-  const Clock::time_point deadline = Clock::now() + longest_wait;
-  for (int asked = 0; asked < most_questions && Clock::now() < deadline; ++asked) {
+  const bool are_over = await(environment, std::chrono::seconds{10}, [&] {
     const DaemonReport daemon = environment.ask_daemon(socket);
     may_have_any = may_have_any || daemon.private_pulls > 0;
     // Without the runtime, pulld cannot know what an earlier run left there.
     const bool none_left = daemon.error ? services.stopped_cleanly("pulld.service")
                                         : daemon.runtime_reachable && daemon.private_pulls == 0;
-    if (none_left || !may_have_any) return std::nullopt;
-    environment.pause();
-  }
+    return none_left || !may_have_any;
+  });
+  if (are_over) return std::nullopt;
   return "pulld did not confirm that its private pulls are over, so an image fetched ahead may be "
          "visible to all pods. `ctr -n k8s.io leases ls` shows its name in the label pulld/image.";
 }

@@ -23,6 +23,7 @@ struct DaemonReport {
   std::string no_progress_cause;  // Set if the runtime could show progress.
   std::string no_progress_fix;
   std::string range_refused_by;  // A registry that failed a pull, as layers are fetched in parts.
+  bool kubelet_connected = false;
   bool watch_connected = false;
   std::string watch_problem;  // Why a connected pulld-watch does not see the API server.
   bool can_keep_private = false;
@@ -35,7 +36,8 @@ struct CommandResult {
   std::string output;
 };
 
-// Runs a program from PATH without a shell, and collects its standard output and error.
+// Runs a program from PATH without a shell, and collects its standard output and error. It kills
+// one that does not end in time.
 CommandResult run_program(const std::vector<std::string>& arguments);
 
 void pause_briefly();
@@ -45,9 +47,11 @@ struct Environment {
   std::ostream& err;
   // Asks the pulld on this socket path, within a few seconds. Never throws.
   std::function<DaemonReport(const std::string& socket)> ask_daemon;
+  // Sends an image call through that pulld to the runtime, and returns the error if there is one.
+  std::function<std::optional<std::string>(const std::string& socket)> try_image_call;
   std::function<CommandResult(const std::vector<std::string>&)> run = run_program;
   std::function<void()> pause = pause_briefly;  // Between two questions to pulld.
-  std::string live_root = "/";                  // The root that those three act on.
+  std::string live_root = "/";                  // The root that these functions act on.
 };
 
 struct CommonOptions {
@@ -70,6 +74,7 @@ struct SetupOptions {
   bool restart_runtime = false;
   bool dry_run = false;
   bool undo = false;
+  bool refresh = false;  // Only brings the copies of the kubelet's settings up to date.
 };
 
 std::vector<std::string> flavour_names();

@@ -1,33 +1,32 @@
 // Any kubelet that a systemd unit called kubelet.service starts.
 
-#include <algorithm>
-#include <fstream>
+#include <fmt/core.h>
+#include <re2/re2.h>
+
 #include <stdexcept>
 
 #include "edits.hpp"
 #include "flavour.hpp"
-#include "pulld/base/units.hpp"
+#include "kubelet_program.hpp"
 #include "unit_file.hpp"
 
 namespace pulld::setup::flavours {
 namespace {
 
-// Drop-ins came in 1.28, behind an environment variable until 1.30. The program is searched and
-// not run, as in an image it may be for another architecture.
-bool takes_drop_ins(const Tree& node, const std::string& program) {
-  if (!node.exists(program)) return true;  // A kubelet that is installed later is recent.
-  constexpr std::string_view help_text = "directory to specify drop-ins";
-  constexpr std::string_view alpha_switch = "KUBELET_CONFIG_DROPIN_DIR_ALPHA";
-  constexpr std::size_t overlap = 64;
-  std::ifstream file{node.on_disk(program), std::ios::binary};
-  std::string window(mebibyte, '\0');
-  bool known = false;
-  while (file.read(&window[overlap], mebibyte - overlap).gcount() > 0) {
-    if (window.find(alpha_switch) != std::string::npos) return false;
-    known = known || window.find(help_text) != std::string::npos;
-    std::copy(window.end() - overlap, window.end(), window.begin());
+using Words = std::vector<std::string>;
+
+// The last of two flags wins. Setup's --config-dir comes first, so that it does not hide one that
+// the operator adds later. Its other flags come last, as they have to beat the kubelet's.
+std::string with_flags(std::string command, bool has_launcher, const Words& flags) {
+  static const RE2 program{R"(^[^\s"'@]+(\s))"};
+  for (const std::string& flag : flags) {
+    re2::StringPiece gap;
+    const bool comes_first = flag.starts_with("--config-dir=") && !has_launcher &&
+                             RE2::PartialMatch(command, program, &gap);
+    command.insert(comes_first ? gap.data() - command.data() : command.size(),
+                   ' ' + unit_quote(flag));
   }
-  return known;
+  return command;
 }
 
 bool matches(const Tree& node) {
@@ -38,24 +37,26 @@ Layout describe(const Tree& node) {
   Layout layout;
   const auto service = read_service(node, layout.unit);
   if (!service) throw std::runtime_error("found no systemd unit " + layout.unit);
-  const auto program = std::ranges::find(service->command, "kubelet", name_of);
-  if (program == service->command.end()) {
-    throw std::runtime_error(layout.unit + " starts the kubelet through " + service->command[0] +
-                             ", which hides its flags; wire it by hand, as the installation guide "
-                             "describes");
+  const KubeletProgram program = find_kubelet(node, layout.unit, *service);
+  layout.arguments.assign(service->command.begin() + static_cast<long>(program.word) + 1,
+                          service->command.end());
+  for (const std::string flag : {"--config", "--config-dir"}) {
+    const std::string path = flag_value(layout.arguments, flag).value_or("");
+    if (path.empty() || path.starts_with('/')) continue;
+    layout.arguments.push_back(fmt::format("{}={}/{}", flag, service->working_directory, path));
   }
-  layout.arguments.assign(program + 1, service->command.end());
+  // A script is never run, as nothing says what it would do.
+  if (!program.is_script) layout.program = program.path;
   // Without --config the kubelet has other defaults, which merging a drop-in could disturb.
-  layout.takes_drop_ins =
-      (flag_value(layout.arguments, "--config") || flag_value(layout.arguments, "--config-dir")) &&
-      takes_drop_ins(node, *program);
+  layout.takes_drop_ins = !program.is_script && (flag_value(layout.arguments, "--config") ||
+                                                 flag_value(layout.arguments, "--config-dir"));
 
-  // The command is repeated with its variables, so the files behind them may be rewritten freely.
-  layout.add_flags = [unit = layout.unit, command = service->exec_start](
-                         Plan& plan, const std::vector<std::string>& flags) {
-    std::string text = std::string{own_header} + "[Service]\nExecStart=\nExecStart=" + command;
-    for (const std::string& flag : flags) text += ' ' + unit_quote(flag);
-    plan.write(Reader::systemd, unit_drop_in(unit, "pulld-flags"), text + '\n');
+  // systemd cannot add a flag to a command, so the command is repeated, with its variables.
+  layout.add_flags = [unit = layout.unit, command = service->exec_start,
+                      has_launcher = program.word > 0](Plan& plan, const Words& flags) {
+    plan.write(Reader::systemd, unit_drop_in(unit, "pulld-flags"),
+               fmt::format("{}[Service]\nExecStart=\nExecStart={}\n", own_header,
+                           with_flags(command, has_launcher, flags)));
   };
 
   if (const auto containerd = read_service(node, layout.containerd.unit)) {

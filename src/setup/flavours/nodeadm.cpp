@@ -15,7 +15,7 @@ bool matches(const Tree& node) {
 Layout describe(const Tree& node) {
   Layout layout = generic.describe(node);
   // An image that has not booted has none of those files. nodeadm will pass --config.
-  if (layout.arguments.empty()) layout.takes_drop_ins = true;
+  if (layout.arguments.empty()) layout.takes_drop_ins = !layout.program.empty();
   layout.defaults = {{"serializeImagePulls", "false"},
                      {"containerRuntimeEndpoint", "unix:///run/containerd/containerd.sock"}};
   layout.implied_flags = {

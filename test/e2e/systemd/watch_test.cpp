@@ -21,7 +21,7 @@ class UnjoinedNode {
       fs::copy_file(built_program(program), machine.host_path("/usr/bin/" + program));
     }
     machine.write("/etc/systemd/system/" + watch, read_file(source_dir() / "systemd" / watch));
-    write_script("/usr/bin/kubelet", "exec sleep infinity");
+    machine.install_stand_in_kubelet();
     machine.write("/etc/default/kubelet", "AWS_PROFILE=from-file\n");
     machine.write("/etc/systemd/system/" + kubelet, R"([Service]
 User=root

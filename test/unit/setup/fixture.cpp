@@ -16,8 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
 
-// The part of a kubelet that setup looks at.
-const std::string kubelet_program = "--config-dir: Path to a directory to specify drop-ins";
+// FakeNode::run answers for it.
+const std::string kubelet_program = "\177ELF";
 
 Files kubeadm_files() {
   return {{"/usr/bin/kubelet", kubelet_program},
@@ -159,13 +159,31 @@ Files FakeNode::snapshot() const {
   return files;
 }
 
+setup::CommandResult FakeNode::run_kubelet(const std::vector<std::string>& arguments) const {
+  if (arguments.at(1) == "--version") return {0, "Kubernetes v" + kubelet_version + '\n'};
+  return {1, kubelet_log ? kubelet_log(arguments) : ""};
+}
+
+void FakeNode::start(const std::string& unit) {
+  runs[unit] = last_runs_[unit] = std::max(runs[unit], last_runs_[unit]) + 1;
+  if (unit.starts_with("pulld") || unit == "containerd.service") return;
+  try {
+    kubelet_uses_pulld_ = kubelet().image_endpoint.value.ends_with("pulld.sock");
+  } catch (const std::runtime_error&) {
+    kubelet_uses_pulld_ = false;
+  }
+}
+
 setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
+  if (arguments[0].ends_with("/kubelet")) return run_kubelet(arguments);
+  if (arguments[0] == "journalctl") return {0, R"(E0101 "command failed" err="its last words")"};
   if (arguments.at(1) == "--version") {
     return {0, "containerd github.com/containerd/containerd v" + containerd_version + " 0a1b\n"};
   }
   const std::string& unit = arguments.back();
   if (arguments[1] == "show" && unit == "pulld.service") return {0, pulld_properties};
   if (arguments[1] == "show") {
+    if (runs.contains(unit)) last_runs_[unit] = runs[unit];
     return {0, runs.contains(unit) ? fmt::format("MainPID=7\nInvocationID={}\n", runs[unit])
                                    : "MainPID=0\nInvocationID=\n"};
   }
@@ -173,9 +191,10 @@ setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
       fmt::format("{}", fmt::join(arguments.begin() + 1, arguments.end(), " ")));
   if (before_systemctl) before_systemctl(systemctl_calls.back());
   if (systemctl_calls.back() == failing_call) return {1, "Job failed.\n"};
-  if (arguments[1] == "restart") ++runs[unit];
+  if (arguments[1] == "restart") start(unit);
   if (arguments[1] == "start") runs.try_emplace(unit, 1);
   if (arguments[1] == "stop") runs.erase(unit);
+  if (after_systemctl) after_systemctl(systemctl_calls.back());
   return {};
 }
 
@@ -185,6 +204,7 @@ Output FakeNode::capture(const std::function<int(const setup::Environment&)>& co
   const auto ask = [this](const std::string&) {
     setup::DaemonReport report{.runtime_reachable = true,
                                .progress_available = true,
+                               .kubelet_connected = kubelet_uses_pulld_,
                                .watch_connected = runs.contains("pulld-watch.service"),
                                .can_keep_private = true};
     const auto drop_in = config::parse({{pulld_drop_in, read(pulld_drop_in)}}).settings;
@@ -195,6 +215,7 @@ Output FakeNode::capture(const std::function<int(const setup::Environment&)>& co
   const int status = command({.out = out,
                               .err = err,
                               .ask_daemon = ask,
+                              .try_image_call = [this](const auto&) { return image_call_error; },
                               .run = [this](const auto& arguments) { return run(arguments); },
                               .pause = [] {},
                               .live_root = live ? dir_.path() : "/"});

@@ -42,22 +42,34 @@ class FakeNode {
   std::string set_up(const setup::SetupOptions& options = {});
   std::string undo() { return set_up({.undo = true}); }
 
+  // Starts or restarts a unit, as someone other than setup would.
+  void start(const std::string& unit);
+
   setup::KubeletSettings kubelet() const;
   config::Settings pulld() const;
 
   bool live = true;  // Or else an image.
   std::string containerd_version = "1.7.20";
+  std::string kubelet_version = "1.34.3";
+  // What the kubelet prints when it is asked for its settings with this command.
+  std::function<std::string(const std::vector<std::string>&)> kubelet_log;
+  std::optional<std::string> image_call_error;
   std::map<std::string, int> runs;  // How often each running unit has started.
   std::vector<std::string> systemctl_calls;
   std::string failing_call;
   std::string pulld_properties;  // What `systemctl show` prints for pulld.service.
   std::function<void(const std::string& call)> before_systemctl;
+  std::function<void(const std::string& call)> after_systemctl;
   std::function<void(setup::DaemonReport&)> alter_daemon;
 
  private:
   Output capture(const std::function<int(const setup::Environment&)>& command);
   setup::CommandResult run(const std::vector<std::string>& arguments);
 
+  setup::CommandResult run_kubelet(const std::vector<std::string>& arguments) const;
+
+  std::map<std::string, int> last_runs_;  // A unit never gets the same invocation id twice.
+  bool kubelet_uses_pulld_ = false;
   TempDir dir_;
 };
 

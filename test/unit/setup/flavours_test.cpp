@@ -84,10 +84,10 @@ TEST_CASE("kubeadm: the hand-over survives what `kubeadm upgrade` rewrites") {
   node.write("/var/lib/kubelet/config.yaml", kubelet_yaml("maxParallelImagePulls: 3\n"));
   node.write("/var/lib/kubelet/kubeadm-flags.env", "KUBELET_KUBEADM_ARGS=\"--v=2\"\n");
   check_handed_over(node);
-  CHECK(command_of(node) ==
-        Words{"/usr/bin/kubelet", "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
-              "--kubeconfig=/etc/kubernetes/kubelet.conf", "--config=/var/lib/kubelet/config.yaml",
-              "--v=2", "--config-dir=/etc/kubernetes/pulld.conf.d"});
+  CHECK(command_of(node) == Words{"/usr/bin/kubelet", "--config-dir=/etc/kubernetes/pulld.conf.d",
+                                  "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf",
+                                  "--kubeconfig=/etc/kubernetes/kubelet.conf",
+                                  "--config=/var/lib/kubelet/config.yaml", "--v=2"});
 }
 
 TEST_CASE("kubeadm: a node can be set up before it joins") {
@@ -102,11 +102,8 @@ TEST_CASE("kubeadm: a node can be set up before it joins") {
 
 TEST_CASE("a kubelet without drop-ins gets flags, and a note on what they cannot lift") {
   FakeNode node;
-  node.write("/usr/bin/kubelet",
-             GENERATE(std::string{"1.27 has no such flag"},
-                      // The second mark lies across the end of the first read.
-                      "directory to specify drop-ins" + std::string(mebibyte - 100, ' ') +
-                          "KUBELET_CONFIG_DROPIN_DIR_ALPHA"));
+  // The last is a program that does not run here, as in an image for another architecture.
+  node.kubelet_version = GENERATE("1.27.16", "1.29.15-eks-5e0fdde", "unknown");
   node.append("/var/lib/kubelet/config.yaml", "maxParallelImagePulls: 3\n");
   CHECK_THAT(node.set_up(), contains("still apply maxParallelImagePulls"));
   CHECK_FALSE(node.has(kubelet_drop_in));
@@ -161,11 +158,11 @@ TEST_CASE("aks: flags are overridden by flags, and a config file also by a drop-
     node.write("/etc/systemd/system/kubelet.service.d/10-componentconfig.conf",
                "[Service]\nEnvironment=\"KUBELET_CONFIG_FILE_FLAGS=--config /etc/default/k.json\"");
     node.write("/etc/default/k.json", R"({"maxParallelImagePulls": 1})");
-    expected.insert(expected.begin(), "--config-dir=/etc/kubernetes/pulld.conf.d");
   }
   const Words stock = command_of(node);
   CHECK(stock.at(1) == "--node-labels=agentpool=one");
   expected.insert(expected.begin(), stock.begin(), stock.end());
+  if (has_file) expected.insert(expected.begin() + 1, "--config-dir=/etc/kubernetes/pulld.conf.d");
   node.set_up();
   CHECK(command_of(node) == expected);
   CHECK(node.has(kubelet_drop_in) == has_file);
@@ -223,7 +220,7 @@ TEST_CASE("--mode and --metrics-address are kept by later runs") {
   node.set_up({.mode = Mode::automatic, .metrics_address = ":9000"});
   node.set_up();
   CHECK(node.pulld().scheduling.adaptive);
-  CHECK(node.pulld().scheduling.max_parallel == config::default_adaptive_ceiling);
+  CHECK(node.pulld().scheduling.max_parallel == 4);  // The kubelet's ceiling.
   CHECK(node.pulld().metrics_address == config::HostPort{"", 9000});
 
   node.set_up({.mode = Mode::serial, .metrics_address = ""});

@@ -219,7 +219,8 @@ TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
 
   SECTION("a flag") {
     node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS='--serialize_image_pulls --v 2'");
-    expect({"flag-overrides"}, 1, "the flag --serialize-image-pulls beats every config file");
+    expect({"flag-overrides", "setup-outdated"}, 1,
+           "the flag --serialize-image-pulls beats every config file");
     setup_fixes_it();
   }
   SECTION("a new command in the unit") {
@@ -229,9 +230,10 @@ TEST_CASE("doctor names each thing that goes wrong after setup, and the fix") {
     expect({"setup-outdated"}, 1, "has changed since setup");
     setup_fixes_it();
   }
-  SECTION("a --config-dir that setup's hides") {
+  SECTION("a --config-dir that takes the place of setup's") {
     node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/theirs");
-    expect({"setup-outdated"}, 1, "has changed since setup");
+    expect({"kubelet-bypasses", "kubelet-serialises", "kubelet-rate-limits", "setup-outdated"}, 1,
+           "has changed since setup");
     setup_fixes_it();
   }
   SECTION("pulld is down") {

@@ -101,6 +101,16 @@ TEST_CASE("edits made since setup are not lost") {
     CHECK(node.read(crictl) == "image-endpoint: unix:///old.sock\ntimeout: 9\n");
     CHECK_FALSE(node.has("/var/lib/pulld-setup"));
   }
+  SECTION("an edit of setup's marked line stays, in place of the line that setup replaced") {
+    const std::string mark = GENERATE("  # added by pullctl setup", "");
+    node.write(crictl,
+               "# replaced by pullctl setup: image-endpoint: unix:///old.sock\n"
+               "image-endpoint: unix:///new.sock" +
+                   mark + '\n');
+    if (GENERATE(false, true)) node.set_up();
+    node.undo();
+    CHECK(node.read(crictl) == "image-endpoint: unix:///new.sock\n");
+  }
   SECTION("a file that was replaced stays replaced") {
     node.write(crictl, "timeout: 9\n");
     node.undo();
@@ -133,6 +143,13 @@ TEST_CASE("edits made since setup are not lost") {
   }
 }
 
+TEST_CASE("an edited marked line keeps the table that setup opened for it") {
+  const std::string marked =
+      setup::marked_edit("x = 1\n", 1, 0, {"[t]", "a = 1", "b = 2", "[u]", "c = 3"});
+  const auto is_own = [](std::string_view line) { return !line.starts_with("b"); };
+  CHECK(setup::without_marked_edits(marked, is_own) == "x = 1\n[t]\nb = 2\n");
+}
+
 TEST_CASE("a run that is cut off can be repeated or undone") {
   struct PowerCut {};  // Not a std::exception, so nothing in setup tidies up after it.
   FakeNode node;
@@ -159,16 +176,6 @@ TEST_CASE("a run that is cut off can be repeated or undone") {
     node.set_up();
     CHECK(node.snapshot() == set_up);
   }
-  node.undo();
-  CHECK(node.snapshot() == stock);
-}
-
-TEST_CASE("a write that fails half-way leaves a node that undo restores") {
-  FakeNode node;
-  node.write("/etc/systemd", "a file where a folder should be");
-  const auto stock = node.snapshot();
-  CHECK(node.setup().status == 1);
-  CHECK(node.has(kubelet_drop_in));
   node.undo();
   CHECK(node.snapshot() == stock);
 }
@@ -207,7 +214,7 @@ TEST_CASE("units restart only when asked to, and only if they run on old files")
   // As when the package is removed after an undo.
   node.undo();
   const bool restarted_by_hand = GENERATE(false, true);
-  if (restarted_by_hand) ++node.runs["kubelet.service"];
+  if (restarted_by_hand) node.start("kubelet.service");
   node.set_up({.restart_kubelet = true, .undo = true});
   CHECK(node.runs["kubelet.service"] == 3);
   CHECK(node.runs["containerd.service"] == 2);

@@ -185,6 +185,7 @@ TEST_CASE("undo stops pulld-watch, and leaves the kubelet alone until no pull is
   node.set_up({.restart_kubelet = true});
   int private_pulls = 3;
   node.alter_daemon = [&](setup::DaemonReport& daemon) {
+    if (private_pulls == 0) return;
     CHECK_FALSE(node.runs.contains(watch_unit));
     CHECK_FALSE(node.has(wanting_drop_in));
     CHECK(node.has(kubelet_drop_in));
