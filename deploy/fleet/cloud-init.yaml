@@ -1,7 +1,7 @@
 #cloud-config
-# pulld on a Debian 12 node whose image has the kubelet. NOT RUN ON A CLOUD.
-# Fill in the two REPLACE_ values from where you host the .deb. Put `kubeadm join` after the script.
-# If that gives the kubelet a node name or credential providers, follow it with `pullctl setup`.
+# pulld on a node whose image has the kubelet, without the Helm chart. NOT RUN ON A CLOUD.
+# Fill in the two REPLACE_ values from where you host the tarball. Put `kubeadm join` after the
+# script, so that the node's first pulls go through pulld.
 write_files:
   # This node class's pull settings.
   - path: /etc/pulld/config.d/50-node-class.yaml
@@ -14,13 +14,13 @@ write_files:
     permissions: "0755"
     content: |
       #!/bin/sh
-      # If any step fails, the kubelet stays as it was.
+      # If any step fails, the node comes up without pulld.
       set -eu
       cd "$(mktemp -d)"
-      curl --fail --location --retry 5 --output pulld.deb "REPLACE_WITH_DEB_URL"
-      echo "REPLACE_WITH_DEB_SHA256  pulld.deb" | sha256sum --check
-      apt-get update
-      DEBIAN_FRONTEND=noninteractive apt-get install --yes ./pulld.deb
-      pullctl setup --mode auto --lift-download-limit --restart-runtime --restart-kubelet
+      curl --fail --location --max-time 30 --retry 2 --output pulld.tar.gz "REPLACE_WITH_TARBALL_URL"
+      echo "REPLACE_WITH_TARBALL_SHA256  pulld.tar.gz" | sha256sum --check
+      tar -xf pulld.tar.gz
+      sh ./pulld-*/install  # /tmp may be noexec.
+      /opt/pulld/bin/pullctl setup --mode auto --lift-download-limit --restart-runtime --restart-kubelet
 runcmd:
   - [/usr/local/sbin/install-pulld]

@@ -1,8 +1,8 @@
-# Two node classes for Karpenter on EKS, each with its own pull settings. NOT RUN ON A CLOUD.
-# Fill in the REPLACE_ values. On Amazon Linux 2023 the script runs after nodeadm has written the
-# kubelet's configuration and before it starts the kubelet, so nothing needs a restart.
+# Two node classes for Karpenter on EKS. NOT RUN ON A CLOUD. Fill in the REPLACE_ values.
+# pulld's settings are in karpenter-eks-values.yaml, for the Helm chart. A change there is a reload,
+# whereas a change of userData has Karpenter replace the nodes.
 ---
-# Many small images at once.
+# This class needs nothing for pulld. The chart installs it on each node that joins.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
 metadata:
@@ -17,23 +17,9 @@ spec:
   securityGroupSelectorTerms:
     - tags:
         karpenter.sh/discovery: REPLACE_WITH_CLUSTER
-  userData: |
-    #!/bin/sh
-    set -eu
-    cd "$(mktemp -d)"
-    curl --fail --location --retry 5 --output pulld.tar.gz "REPLACE_WITH_TARBALL_URL"
-    echo "REPLACE_WITH_TARBALL_SHA256  pulld.tar.gz" | sha256sum --check
-    tar -xf pulld.tar.gz
-    sh ./pulld-*/install  # /tmp may be noexec.
-    cat >/etc/pulld/config.d/50-node-class.yaml <<'END'
-    apiVersion: pulld.config/v1
-    kind: PulldConfiguration
-    registryPullQPS: 10
-    registryBurst: 20
-    END
-    /opt/pulld/bin/pullctl setup --mode auto
 ---
-# A few very large images, from a cache that may take long to its first byte.
+# The chart's restart of the kubelet would interrupt this class's long first pulls. Its script puts
+# pulld in place before the kubelet first starts, so the chart only has to add the settings.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
 metadata:
@@ -49,17 +35,32 @@ spec:
     - tags:
         karpenter.sh/discovery: REPLACE_WITH_CLUSTER
   userData: |
+    MIME-Version: 1.0
+    Content-Type: multipart/mixed; boundary="part"
+
+    --part
+    Content-Type: application/node.eks.aws
+
+    # containerd would end a silent pull after 5m, before pulld's 15m. nodeadm writes its config at
+    # each boot, and converts this form for containerd 2.
+    apiVersion: node.eks.aws/v1alpha1
+    kind: NodeConfig
+    spec:
+      containerd:
+        config: |
+          [plugins."io.containerd.grpc.v1.cri"]
+          image_pull_progress_timeout = "20m"
+
+    --part
+    Content-Type: text/x-shellscript
+
     #!/bin/sh
     set -eu
     cd "$(mktemp -d)"
-    curl --fail --location --retry 5 --output pulld.tar.gz "REPLACE_WITH_TARBALL_URL"
+    curl --fail --location --max-time 30 --retry 2 --output pulld.tar.gz "REPLACE_WITH_TARBALL_URL"
     echo "REPLACE_WITH_TARBALL_SHA256  pulld.tar.gz" | sha256sum --check
     tar -xf pulld.tar.gz
     sh ./pulld-*/install  # /tmp may be noexec.
-    cat >/etc/pulld/config.d/50-node-class.yaml <<'END'
-    apiVersion: pulld.config/v1
-    kind: PulldConfiguration
-    maxParallelImagePulls: 4
-    imagePullProgressTimeout: 15m
-    END
     /opt/pulld/bin/pullctl setup --mode auto
+
+    --part--

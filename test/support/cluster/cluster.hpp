@@ -39,6 +39,8 @@ struct PodEvent {
 // The objects that tests need in a cluster. Every call throws if the API server refuses it.
 class Cluster : public ControlPlane {
  public:
+  using ControlPlane::ControlPlane;
+
   void create_namespace(const std::string& name) const;
   void create_priority_class(const std::string& name, int value) const;
   void create_config_map(const std::string& in_namespace, const std::string& name) const;

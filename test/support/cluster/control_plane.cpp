@@ -13,7 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 // The network namespace is private, so the usual ports are free.
-constexpr int api_port = 6443;
 constexpr auto etcd_url = "http://127.0.0.1:2379";
 constexpr auto admin_token = "admin-token";
 
@@ -51,7 +50,7 @@ bool have_cluster(const std::string& purpose) {
                    {"kubelet", "runc", "busybox", "etcd", "kube-apiserver", "kubectl", "openssl"});
 }
 
-ControlPlane::ControlPlane() {
+ControlPlane::ControlPlane(ServiceAccounts service_accounts) : service_accounts_{service_accounts} {
   if (!isolated()) throw std::logic_error("a ControlPlane needs private namespaces: see isolate()");
   const Command etcd{
       .argv = {"etcd", "--data-dir", dir_ / "etcd", "--listen-client-urls", etcd_url,
@@ -64,7 +63,7 @@ ControlPlane::ControlPlane() {
   rotate_node_certificate();
   write_file(dir_ / "tokens.csv", fmt::format("{},admin,admin,system:masters\n", admin_token));
   write_file(dir_ / "audit.yaml", audit_policy);
-  write_kubeconfig(dir_ / "admin.conf", fmt::format("token: {}", admin_token));
+  write_kubeconfig(admin_kubeconfig(), fmt::format("token: {}", admin_token));
   write_kubeconfig(node_kubeconfig(), fmt::format("client-certificate: {0}\n    client-key: {0}",
                                                   (dir_ / "kubelet-current.pem").string()));
 
@@ -74,21 +73,25 @@ ControlPlane::ControlPlane() {
 }
 
 ControlPlane::~ControlPlane() {
-  for (const char* log : {"etcd.log", "kube-apiserver.log", "audit.log"}) keep_log(dir_ / log);
+  for (const char* log : {"etcd.log", "kube-apiserver.log", "audit.log", "controllers.log"}) {
+    keep_log(dir_ / log);
+  }
 }
 
 void ControlPlane::start_api_server() {
   const Command command{
       .argv = {"kube-apiserver", "--etcd-servers", etcd_url, "--bind-address=127.0.0.1",
-               fmt::format("--secure-port={}", api_port), "--advertise-address=127.0.0.1",
-               "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
+               fmt::format("--secure-port={}", port), "--advertise-address=127.0.0.1",
+               "--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.0.0.0/24",
                "--tls-cert-file", dir_ / "server.crt", "--tls-private-key-file",
                dir_ / "server.key", "--client-ca-file",
                dir_ / fmt::format("kubelet-{}.crt", node_certificates_), "--token-auth-file",
-               dir_ / "tokens.csv", "--authorization-mode=Node,RBAC",
+               dir_ / "tokens.csv", "--authorization-mode=Node,RBAC", "--allow-privileged",
                "--enable-admission-plugins=NodeRestriction",
-               // No controller makes service accounts, or takes a new node's taint away.
-               "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+               // No controller takes a new node's taint away.
+               "--disable-admission-plugins",
+               service_accounts_ == ServiceAccounts::on ? "TaintNodesByCondition"
+                                                        : "TaintNodesByCondition,ServiceAccount",
                "--service-account-issuer=test", "--service-account-key-file", dir_ / "server.crt",
                "--service-account-signing-key-file", dir_ / "server.key", "--audit-policy-file",
                dir_ / "audit.yaml", "--audit-log-path", dir_ / "audit.log"},
@@ -98,6 +101,19 @@ void ControlPlane::start_api_server() {
     return ask({.target = "/api/v1/namespaces/default"}).status == 200 &&
            ask({.target = "/readyz"}).status == 200;
   });
+}
+
+void ControlPlane::start_controllers(const std::string& names) {
+  controllers_.emplace(Command{
+      .argv = {"kube-controller-manager", "--kubeconfig", admin_kubeconfig(), "--controllers",
+               names, "--root-ca-file", authority(), "--leader-elect=false", "--secure-port=0"},
+      .log = dir_ / "controllers.log"});
+}
+
+void ControlPlane::start_scheduler() {
+  scheduler_.emplace(Command{.argv = {"kube-scheduler", "--kubeconfig", admin_kubeconfig(),
+                                      "--leader-elect=false", "--secure-port=0"},
+                             .log = dir_ / "controllers.log"});
 }
 
 void ControlPlane::rotate_node_certificate() {
@@ -110,11 +126,11 @@ void ControlPlane::rotate_node_certificate() {
 }
 
 HttpResponse ControlPlane::ask(const HttpsRequest& request) const {
-  return api_server_ ? https_exchange(api_port, admin_token, request) : HttpResponse{};
+  return api_server_ ? https_exchange(port, admin_token, request) : HttpResponse{};
 }
 
 std::string ControlPlane::kubectl(const std::vector<std::string>& arguments) const {
-  std::vector<std::string> argv{"kubectl", "--kubeconfig", dir_ / "admin.conf", "--cache-dir",
+  std::vector<std::string> argv{"kubectl", "--kubeconfig", admin_kubeconfig(), "--cache-dir",
                                 dir_ / "kubectl"};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   return must_run(argv);
@@ -128,7 +144,7 @@ void ControlPlane::self_sign(const std::string& name, const std::string& subject
 }
 
 void ControlPlane::write_kubeconfig(const Path& file, const std::string& user) const {
-  write_file(file, fmt::format(fmt::runtime(kubeconfig_template), fmt::arg("port", api_port),
+  write_file(file, fmt::format(fmt::runtime(kubeconfig_template), fmt::arg("port", port),
                                fmt::arg("authority", base64(read_file(dir_ / "server.crt"))),
                                fmt::arg("user", user)));
 }

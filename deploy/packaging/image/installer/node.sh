@@ -52,9 +52,7 @@ incoming() {
 
 is_image_tree() { (cd "$1" && sha256sum --check --status) <"$here/SHA256SUMS" 2>/dev/null; }
 
-has_image_pulld() {
-  is_packaged || { [ ! -e $state/unfinished ] && is_image_tree /opt/pulld; }
-}
+has_image_pulld() { is_packaged || is_image_tree /opt/pulld; }
 
 same_text() { [ "$(cat "$1" 2>/dev/null)" = "$(cat "$2" 2>/dev/null)" ]; }
 
@@ -142,22 +140,22 @@ refresh_pulld() {
   done
 }
 
+# The tarball's installer gets a copy, as the container may go at any time. For the build that is
+# there already, it only finishes what an earlier run left undone.
 install_image_pulld() {
-  rm -rf $state/incoming
-  try "The image cannot be copied to the node" cp -R "$IMAGE/opt/pulld" $state/incoming
-  is_image_tree $state/incoming || fail "The image was not copied whole to the node."
-  # An installation that fails takes itself back, so the mark is only for one that is cut off.
-  touch $state/unfinished
-  (try "pulld cannot be installed" sh $state/incoming/install)
-  outcome=$?
-  sync -f /opt
-  rm -rf $state/incoming $state/unfinished
-  [ $outcome = 0 ] || exit 1
+  tree=/opt/pulld
+  if ! is_image_tree $tree; then
+    tree=$state/incoming
+    rm -rf $tree
+    try "The image cannot be copied to the node" cp -R "$IMAGE/opt/pulld" $tree
+    is_image_tree $tree || fail "The image was not copied whole to the node."
+  fi
+  try "pulld cannot be installed" sh $tree/install
 }
 
 apply() (
   try "The settings cannot be written" copy_settings "$settings" $config_dir
-  has_image_pulld || install_image_pulld
+  is_packaged || install_image_pulld
   try "Setup failed" installed pullctl setup "$@" --restart-kubelet --restart-runtime
   try "pulld did not take the settings" refresh_pulld
 )
@@ -183,7 +181,7 @@ step_install() {
   fi
   rm -f $state/setup-options
   if apply "$@"; then
-    rm -rf $state/previous
+    rm -rf $state/previous $state/incoming
     record setup-options "$*"
   else
     restore_settings >/dev/null 2>&1
@@ -205,11 +203,7 @@ step_answers() { installed pullctl config >/dev/null; }
 
 step_remove() {
   require_known_state
-  # Only a whole installation can take itself away.
-  if ! is_packaged && [ -e $state/unfinished ]; then
-    copy_settings /nonexistent $config_dir
-    install_image_pulld
-  fi
+  rm -f $state/setup-options
   if is_packaged || [ -e /opt/pulld/uninstall ]; then
     try "Setup cannot be undone" installed pullctl setup --undo --restart-kubelet --restart-runtime
   fi
@@ -220,12 +214,12 @@ step_remove() {
     if same_text /etc/pulld/config.yaml /opt/pulld/share/pulld/config.yaml; then
       touch $state/stock-config
     fi
-    touch $state/unfinished
     [ ! -e /opt/pulld/uninstall ] || try "pulld cannot be removed" sh /opt/pulld/uninstall
+    rm -rf /opt/pulld.new /opt/pulld.old
     [ ! -e $state/stock-config ] || rm -f /etc/pulld/config.yaml
     rmdir $config_dir /etc/pulld 2>/dev/null
   fi
-  rm -f $state/unfinished $state/release
+  rm -f $state/release
   rm -rf $state
 }
 

@@ -1,0 +1,328 @@
+// The chart, by helm: what it makes of values, and what a real control plane makes of that.
+
+#include <set>
+#include <sstream>
+
+#include "helm.hpp"
+#include "pulld/base/version.hpp"
+#include "pulld/config/load.hpp"
+#include "pulld/config/render.hpp"
+#include "support/catch.hpp"
+#include "support/needs.hpp"
+
+namespace pulld::test {
+namespace {
+
+// The settings that pulld would run with on a node of the class.
+std::string settings_of(const std::string& values, const std::string& node_class) {
+  const Yaml set = rendered(values, "DaemonSet", "pulld-" + node_class);
+  std::vector<config::FileText> files;
+  for (const auto& file : at(set, {"spec", "template", "metadata", "annotations"}).entries) {
+    files.push_back({file.key, file.value.text});
+  }
+  const config::Loaded loaded = config::parse(files);
+  if (!loaded.settings) FAIL(config::describe(loaded.problems.at(0)));
+  return config::render(loaded.settings.value());
+}
+
+Yaml parsed(const std::string& text) {
+  return config::yaml::parse(text, "text").documents.at(0);
+}
+
+TEST_CASE("the chart has pulld's version, and helm finds no fault in it") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  CHECK(chart().filename() == "pulld-" + std::string{version()} + ".tgz");
+  const Yaml set = rendered("", "DaemonSet", "pulld-default");
+  CHECK(at(set, {"spec", "template", "spec", "containers", "image"}).text ==
+        image_repository + ':' + std::string{version()});
+  CHECK_NOTHROW(must_run(
+      {"helm", "lint", "--strict", chart(), "--set=image.repository=" + image_repository}));
+}
+
+TEST_CASE("values that cannot work are refused, with the cause") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  const auto refuses = [](const std::string& values, const Words& options, const char* cause) {
+    const Output output = render(values, options);
+    CHECK_THAT(output.err, contains(cause));
+    CHECK(output.status == 1);
+  };
+  refuses("", {"--set=image.repository="}, "image.repository is not set");
+  refuses("", {"--set=image.repository=team/pulld"}, "with the registry's host");
+  refuses("", {"--set=image.repository=registry.example/pulld:1"}, "without a tag");
+  refuses("nodeClass: []", {}, "nodeClass");
+  refuses("nodeSelector: {pulld: on}", {}, "string");
+  refuses("nodeClasses: [{name: a, nodeSelector: {}}]", {}, "nodeSelector");
+  refuses("nodeClasses: [{name: default, nodeSelector: {a: b}}]", {}, "is taken");
+  refuses(
+      "nodeClasses: [{name: wide, nodeSelector: {a: b}}, {name: narrow, nodeSelector: {a: b, c: "
+      "d}}]",
+      {}, "narrow can have no node, since wide comes first");
+  refuses("settings: {metricsBindAddress: '127.0.0.1:9'}",
+          {"--set=monitoring.podMonitor.enabled=true"}, "only on loopback");
+  refuses("settings: {imagePolicy: [{name: ours, deny: [nginx]}]}", {"--namespace=kube-system"},
+          "a namespace of its own");
+}
+
+TEST_CASE("a class's settings go on top of the others, and stay the text that they were") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  const std::string values = R"(
+settings:
+  observeOnly: true
+  backgroundBandwidth: 25000000
+  priorityRules:
+    - priority: Background
+      annotations: {note: "{{ .Release.Name }} $(POD) `id` \"# --- kind: é"}
+nodeClasses:
+  - {name: busy, nodeSelector: {pool: busy}, settings: {observeOnly: false, maxSlowPulls: 0}}
+)";
+  const Yaml busy = parsed(settings_of(values, "busy"));
+  CHECK(busy.text_of("observeOnly") == "false");
+  CHECK(busy.text_of("maxSlowPulls") == "0");
+  CHECK(busy.text_of("backgroundBandwidth") == "25M");
+  CHECK(at(busy, {"priorityRules", "annotations", "note"}).text ==
+        "{{ .Release.Name }} $(POD) `id` \"# --- kind: é");
+  const auto mode = [&](const std::string& name) {
+    const Yaml set = rendered(values, "DaemonSet", name);
+    return texts_of(at(set, {"spec", "template", "spec", "containers", "args"})).at(1);
+  };
+  CHECK(mode("pulld-busy") == "--mode=auto");
+  CHECK(mode("pulld-default") == "--mode=observe");
+}
+
+TEST_CASE("no rule of the image policy applies to the installer's namespace") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  const Yaml settings = parsed(settings_of(R"(
+settings:
+  imagePolicy:
+    - {name: inherited, deny: ["*"], exceptNamespaces: [one]}
+    - {name: replaced, deny: ["*"], exceptNamespaces: [one]}
+nodeClasses:
+  - name: strict
+    nodeSelector: {pool: strict}
+    settings:
+      imagePolicy:
+        - {name: inherited, mode: Audit}
+        - {name: replaced, exceptNamespaces: [two]}
+        - {name: added, requireDigest: true}
+)",
+                                           "strict"));
+  std::vector<Words> exceptions;
+  for (const Yaml& rule : at(settings, {"imagePolicy"}).items) {
+    exceptions.push_back(texts_of(at(rule, {"exceptNamespaces"})));
+  }
+  CHECK(exceptions == std::vector<Words>{{"one", "pulld"}, {"two", "pulld"}, {"pulld"}});
+}
+
+TEST_CASE("the values of each fleet example give valid settings") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  for (const std::string cloud : {"aks", "eks"}) {
+    const std::string values =
+        read_file(source_dir() / ("deploy/fleet/karpenter-" + cloud + "-values.yaml"));
+    CHECK_THAT(settings_of(values, "general"), contains("registryPullQPS: 10\n"));
+    CHECK_THAT(settings_of(values, "large-images"), contains("maxParallelImagePulls: 4\n"));
+  }
+}
+
+// A control plane whose nodes have no kubelet, so the test says how each pod is doing.
+class PaperCluster : public ControlPlane {
+ public:
+  PaperCluster() { start_controllers("daemonset,job,garbagecollector"); }
+
+  // A line for each pod with this label, from a JSONPath template.
+  [[nodiscard]] std::multiset<std::string> pods(const std::string& label,
+                                                const std::string& fields) const {
+    std::istringstream lines{kubectl({"-n", "pulld", "get", "pods", "-l", label, "-o",
+                                      "jsonpath={range .items[*]}" + fields + R"({"\n"}{end})"})};
+    std::multiset<std::string> found;
+    for (std::string line; std::getline(lines, line);) found.insert(line);
+    return found;
+  }
+
+  // The one pod with this label that is meant for the node, once there is one.
+  [[nodiscard]] std::string pod_for(const std::string& label, const std::string& node) const {
+    std::string name;
+    wait_for("a pod for " + node, [&] {
+      for (const std::string& line : pods(label, node_of_pod + " {.metadata.name}")) {
+        if (line.starts_with(node + ' ')) name = line.substr(node.size() + 1);
+      }
+      return !name.empty();
+    });
+    return name;
+  }
+
+  void set_status(const std::string& pod, const std::string& status) const {
+    REQUIRE(ask({.method = "PATCH",
+                 .target = "/api/v1/namespaces/pulld/pods/" + pod + "/status",
+                 .content_type = "application/merge-patch+json",
+                 .body = R"({"status":)" + status + '}'})
+                .status == 200);
+  }
+
+  void set_ready(const std::string& pod) const {
+    set_status(pod, R"({"phase":"Running","conditions":[{"type":"Ready","status":"True"}]})");
+  }
+
+  // Runs the Job's command as its pod would, with the token of the Job's service account.
+  [[nodiscard]] Output run_job() const {
+    const std::string label = "app.kubernetes.io/component=uninstall";
+    wait_for("the Job's pod", [&] { return !pods(label, "{.metadata.name}").empty(); });
+    const auto field = [&](const std::string& path) { return *pods(label, path).begin(); };
+    const Path account = "/run/secrets/kubernetes.io/serviceaccount";
+    write_file(account / "namespace", "pulld");
+    write_file(account / "ca.crt", read_file(authority()));
+    write_file(account / "token",
+               kubectl({"-n", "pulld", "create", "token", field("{.spec.serviceAccountName}")}));
+    Command job{.argv = {source_dir() / "deploy/packaging/image/installer/pulld-await-removal"},
+                .env = {{"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
+                        {"KUBERNETES_SERVICE_PORT", std::to_string(port)}}};
+    std::istringstream arguments{field("{.spec.containers[0].args[*]}")};
+    for (std::string word; arguments >> word;) job.argv.push_back(word);
+    Output output = run(job);
+    set_status(field("{.metadata.name}"),
+               output.status == 0 ? R"({"phase":"Succeeded"})" : R"({"phase":"Failed"})");
+    return output;
+  }
+
+  static inline const std::string node_of_pod =
+      "{.spec.affinity.nodeAffinity.*.nodeSelectorTerms[0].matchFields[0].values[0]}";
+};
+
+bool have_paper_cluster() {
+  return have_cluster("the chart on an API server") &&
+         have({"helm", "kube-controller-manager", "curl", "jq"}, "the chart on an API server");
+}
+
+const std::string installers = "app.kubernetes.io/component=installer";
+const std::string removers = "app.kubernetes.io/component=remover";
+
+void add_monitoring_resources(const ControlPlane& cluster) {
+  for (const auto& [kind, plural] :
+       {std::pair<std::string, std::string>{"PodMonitor", "podmonitors"},
+        {"PrometheusRule", "prometheusrules"}}) {
+    const std::string name = plural + ".monitoring.coreos.com";
+    const std::string definition = "metadata: {name: " + name +
+                                   "}\nspec:\n  names: {kind: " + kind + ", plural: " + plural +
+                                   R"(}
+  group: monitoring.coreos.com
+  scope: Namespaced
+  versions:
+    - {name: v1, served: true, storage: true,
+       schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+)";
+    REQUIRE(cluster
+                .ask({.method = "POST",
+                      .target = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                      .content_type = "application/yaml",
+                      .body = definition})
+                .status == 201);
+    static_cast<void>(cluster.kubectl({"wait", "--for=condition=Established", "crd", name}));
+  }
+}
+
+TEST_CASE("each node that can run pulld gets one installer, that of its first class") {
+  if (!have_paper_cluster()) return left_out();
+  const PaperCluster cluster;
+  add_monitoring_resources(cluster);
+  add_node_object(cluster, "plain", {"kubernetes.io/arch=arm64"});
+  add_node_object(cluster, "both", {"gpu=yes", "size=large", "spot=yes"});
+  add_node_object(cluster, "half", {"gpu=yes", "spot=yes"});
+  add_node_object(cluster, "windows", {"kubernetes.io/os=windows", "spot=yes"});
+  add_node_object(cluster, "fargate", {"eks.amazonaws.com/compute-type=fargate"});
+  const auto settles_on = [&](const std::multiset<std::string>& classes) {
+    const auto now = [&] {
+      return cluster.pods(installers,
+                          PaperCluster::node_of_pod + "={.metadata.labels.pulld/node-class}");
+    };
+    static_cast<void>(eventually([&] { return now() == classes; }));
+    CHECK(now() == classes);
+  };
+
+  const std::string spot = "  - {name: spot, nodeSelector: {spot: 'yes'}}\n";
+  deploy(cluster, R"(
+monitoring: {podMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}
+nodeClasses:
+  - {name: gpu, nodeSelector: {gpu: 'yes', size: large}}
+)" + spot);
+  settles_on({"plain=default", "both=gpu", "half=spot"});
+
+  const auto get = [&](const std::string& object, const std::string& path) {
+    return cluster.kubectl({"-n", "pulld", "get", object, "-o", "jsonpath=" + path});
+  };
+  CHECK(get("configmap/pulld-dashboard", R"({.data.pulld\.json})") ==
+        read_file(source_dir() / "deploy/prometheus/dashboard.json"));
+  std::string expressions;
+  const Yaml alerts = parsed(read_file(source_dir() / "deploy/prometheus/alerts.yaml"));
+  for (const Yaml& group : at(alerts, {"groups"}).items) {
+    for (const Yaml& rule : at(group, {"rules"}).items)
+      expressions += at(rule, {"expr"}).text + ';';
+  }
+  CHECK(get("prometheusrule/pulld", "{range .spec.groups[*].rules[*]}{.expr};{end}") ==
+        expressions);
+  CHECK(get("daemonset/pulld-gpu", "{..ports[0].name}:{..ports[0].containerPort}") ==
+        get("podmonitor/pulld", "{.spec.podMetricsEndpoints[0].port}") + ":10270");
+  CHECK(get("serviceaccounts,roles,rolebindings", "{.items[*].metadata.name}").empty());
+
+  deploy(cluster, "nodeClasses:\n" + spot);
+  settles_on({"plain=default", "both=spot", "half=spot"});
+}
+
+TEST_CASE("an upgrade waits for each node, and an uninstall names the nodes that it missed") {
+  if (!have_paper_cluster()) return left_out();
+  const PaperCluster cluster;
+  for (const char* node : {"one", "two"}) add_node_object(cluster, node, {"pulld=enabled"});
+  add_node_object(cluster, "dropped");
+  const std::string values = R"(
+nodeSelector: {pulld: enabled}
+rollout: {minReadySeconds: 0}
+uninstall: {timeoutSeconds: 4}
+)";
+  const auto await_counts = [&](const std::string& set, const std::string& ready_and_updated) {
+    wait_for(set + ' ' + ready_and_updated, [&] {
+      return cluster.kubectl({"-n", "pulld", "get", "daemonset", set, "-o",
+                              "jsonpath={.status.numberReady}/{.status.updatedNumberScheduled}"}) ==
+             ready_and_updated;
+    });
+  };
+  deploy(cluster, values);
+  for (const char* node : {"one", "two"}) cluster.set_ready(cluster.pod_for(installers, node));
+  await_counts("pulld-default", "2/2");
+  deploy(cluster, values + "settings: {maxSlowPulls: 7}");
+  await_counts("pulld-default", "1/1");
+
+  const TempDir logs;
+  Command uninstall = helm(cluster, {"uninstall", "pulld"});
+  uninstall.log = logs / "helm.log";
+  {
+    Process first_try{uninstall};
+    for (const char* node : {"one", "dropped"}) cluster.set_ready(cluster.pod_for(removers, node));
+    const std::string event =
+        R"({"metadata":{"name":"why"},"message":"Readiness probe failed: it\nfailed",
+        "involvedObject":{"namespace":"pulld","name":")" +
+        cluster.pod_for(removers, "two") + "\"}}";
+    REQUIRE(
+        cluster.ask({.method = "POST", .target = "/api/v1/namespaces/pulld/events", .body = event})
+            .status == 201);
+    const Output job = cluster.run_job();
+    CHECK_THAT(job.out,
+               contains("these nodes:\n  two (Pending): Readiness probe failed: it failed\nRun "));
+    CHECK(job.err.empty());
+    CHECK(first_try.wait() == 1);
+  }
+  static_cast<void>(cluster.kubectl({"-n", "pulld", "delete", "job", "--all"}));
+  wait_for("the pods to go",
+           [&] { return cluster.pods("app.kubernetes.io/name=pulld", "-").empty(); });
+
+  Process second_try{uninstall};
+  for (const char* node : {"one", "two", "dropped"})
+    cluster.set_ready(cluster.pod_for(removers, node));
+  await_counts("pulld-uninstall", "3/3");
+  CHECK(cluster.run_job().out == "pulld is off all nodes: 3 were checked.\n");
+  CHECK(second_try.wait() == 0);
+  CHECK(cluster
+            .kubectl({"-n", "pulld", "get", "-o", "name",
+                      "daemonsets,jobs,serviceaccounts,roles,rolebindings,secrets"})
+            .empty());
+}
+
+}  // namespace
+}  // namespace pulld::test
