@@ -50,9 +50,9 @@ std::vector<Row> rows_of(const api::ReportResponse& report) {
   };
 
   add("Calls served", [](Figures all) { return std::to_string(all.calls_served()); });
-  add("  failed", [](Figures all) { return std::to_string(all.calls_failed()); });
-  add("  cancelled", [](Figures all) { return std::to_string(all.calls_cancelled()); });
-  add("  refused", [](Figures all) { return std::to_string(all.calls_refused()); });
+  add("Calls failed", [](Figures all) { return std::to_string(all.calls_failed()); });
+  add("Calls cancelled", [](Figures all) { return std::to_string(all.calls_cancelled()); });
+  add("Calls refused", [](Figures all) { return std::to_string(all.calls_refused()); });
   add("Pods waited", [](Figures all) { return elapsed(total(all.waited())); });
   add("  queued", [](Figures all) { return elapsed(all.waited().queued()); });
   add("  downloading", [&](Figures all) { return split(all, all.waited().downloading()); });
@@ -70,9 +70,9 @@ std::vector<Row> rows_of(const api::ReportResponse& report) {
       [](Figures all) { return shows_stalls(all) ? survived_text(all.stalls()) : unknown; });
   add("Retries survived", [](Figures all) { return survived_text(all.retries()); });
   add("Downloaded", [](Figures all) { return bytes_text(all.downloaded(), "pull"); });
-  add("Saved by merging", [](Figures all) { return bytes_text(all.merged(), "call"); });
+  add("Saved by merging, at most", [](Figures all) { return bytes_text(all.merged(), "call"); });
   add("Saved by cancelling", [](Figures all) { return bytes_text(all.cancelled(), "pull"); });
-  add("Lost by pausing", [](Figures all) { return bytes_text(all.paused(), "pull"); });
+  add("Lost by pausing, at least", [](Figures all) { return bytes_text(all.paused(), "pull"); });
   return rows;
 }
 

@@ -257,9 +257,9 @@ TEST_CASE("the report sets the modes side by side, and says what it does not kno
 MODE                        observe            schedule
 Measured for                24h00m             1h00m
 Calls served                3                  0
-  failed                    1                  0
-  cancelled                 0                  0
-  refused                   6                  0
+Calls failed                1                  0
+Calls cancelled             0                  0
+Calls refused               6                  0
 Pods waited                 1m20s              0ms
   queued                    30s                0ms
   downloading               unknown            0ms
@@ -271,9 +271,9 @@ Longest wait                50s                -
 Stalls survived             unknown            0 of 0
 Retries survived            0 of 0             0 of 0
 Downloaded                  unknown (4 pulls)  0 B
-Saved by merging            0 B                0 B
+Saved by merging, at most   0 B                0 B
 Saved by cancelling         0 B                >= 5.0 MB (2 pulls)
-Lost by pausing             0 B                0 B
+Lost by pausing, at least   0 B                0 B
 
 For 1m30s of this time pulld has no record of running.
 
