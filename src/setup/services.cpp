@@ -51,7 +51,10 @@ std::string last_complaint(const std::string& log) {
   constexpr std::size_t longest = 400;
   const std::vector<std::string> lines = split_lines(trim(log));
   if (lines.empty()) return "it says nothing";
-  std::string line = lines.back();
+  // A Go program that panics ends with its stack.
+  const auto panic = std::ranges::find_if(
+      lines, [](const std::string& one) { return one.starts_with("panic: "); });
+  std::string line{trim(panic == lines.end() ? lines.back() : *panic)};
   RE2::Replace(&line, R"re(^.*?\berr(?:or)?"?[=:]"(.*)"\}?$)re", "\\1");
   // The kubelet ends a complaint about its settings with all of them, secrets included.
   return line.substr(0, std::min(line.find(", path: &"), longest));
@@ -114,7 +117,7 @@ void Services::mark_current(const std::string& unit) const {
 std::string Services::last_words(const std::string& unit) const {
   return last_complaint(
       environment_
-          .run({"journalctl", "--quiet", "--lines=1", "--output=cat", "_SYSTEMD_UNIT=" + unit})
+          .run({"journalctl", "--quiet", "--lines=50", "--output=cat", "_SYSTEMD_UNIT=" + unit})
           .output);
 }
 

@@ -17,7 +17,7 @@ bool await(const Environment& environment, std::chrono::seconds limit,
 // Gives pulld a few seconds to connect, as it or the runtime may have just started.
 DaemonReport ask_pulld(const Environment& environment, const std::string& socket);
 
-// The error in the last line of a program's log.
+// The error with which a program's log ends.
 std::string last_complaint(const std::string& log);
 
 // The node's systemd. Where none runs, as in an image being built, nothing is active and commands

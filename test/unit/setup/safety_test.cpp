@@ -150,6 +150,10 @@ TEST_CASE("the kubelet itself is asked what it makes of the plan") {
     answer(R"({"msg":"command failed","err":"invalid configuration, path: &{Token:secret}"})");
     check_refused(node, "would not start with setup's files: invalid configuration\n");
   }
+  SECTION("it panics") {
+    answer("a warning\npanic: unrecognized feature gate\n\ngoroutine 1 [running]:\n");
+    check_refused(node, "setup's files: panic: unrecognized feature gate\n");
+  }
   SECTION("it runs, but would not start again as its files are now") {
     node.kubelet_log = [&](const Words& command) {
       return setup::flag_value(command, "--config") ? R"(E01 "command failed" err="bad key")"
