@@ -29,7 +29,7 @@ class Installer {
         "--cpu-shares=0",
         "--net-host",
         "--with-ns=pid:/proc/1/ns/pid",
-        "--log-uri=file:///run/" + name_ + ".log",
+        "--log-uri=file://" + log_file(),
         "--mount=type=bind,options=rbind:ro,dst=/etc/pulld-installer,src=" + settings.string(),
         "--env=RELEASE=" + release,
         "--env=POD=" + name_,
@@ -46,7 +46,7 @@ class Installer {
   Installer& operator=(const Installer&) = delete;
   ~Installer() { host_.machine.run({"ctr", "tasks", "delete", "--force", name_}); }
 
-  [[nodiscard]] std::string log() const { return host_.read("/run/" + name_ + ".log"); }
+  [[nodiscard]] std::string log() const { return host_.read(log_file()); }
 
   void await(const std::string& text) const {
     const bool said = eventually([&] { return log().find(text) != std::string::npos; });
@@ -81,6 +81,13 @@ class Installer {
         {"ctr", "tasks", "exec", "--exec-id=probe", name_, "pulld-installer", "ready"});
   }
 
+  // The same pod, after its container was killed.
+  void restart() const {
+    host_.must({"ctr", "tasks", "delete", "--force", name_});
+    host_.must({"rm", log_file()});
+    host_.must({"ctr", "tasks", "start", "--detach", "--log-uri=file://" + log_file(), name_});
+  }
+
   // As the kubelet ends a pod that is deleted or evicted.
   void terminate() const {
     host_.must({"ctr", "tasks", "kill", name_});
@@ -88,6 +95,8 @@ class Installer {
   }
 
  private:
+  [[nodiscard]] std::string log_file() const { return "/run/" + name_ + ".log"; }
+
   static inline int count = 0;
   const Host& host_;
   std::string name_;
@@ -206,6 +215,11 @@ TEST_CASE("the installer refuses a node that cannot take pulld, and leaves it as
   refuses("mount --bind -o ro /opt /opt", "umount /opt", "/opt/pulld is read-only");
   refuses("mv /etc/systemd/system/kubelet.service /run",
           "mv /run/kubelet.service /etc/systemd/system", "Setup refuses this node");
+
+  const Installer pod{host, "action: check"};
+  host.must({"mv", "/run/systemd/system", "/run/systemd/hidden"});
+  pod.restart();
+  pod.require_unready("does not run systemd");
 }
 
 TEST_CASE("a killed installer's work is finished, and a pulld that stays down is bypassed") {
@@ -239,6 +253,14 @@ TEST_CASE("a setup that fails puts the earlier settings back, and is not repeate
   const BootedHost host;
   Installer{host, "settings: {maxSlowPulls: 7}"}.require_ready();
   const std::string before = host.read("/etc/pulld/config.d/50-chart.yaml");
+  Installer{host, "settings: {containerRuntimeEndpoint: 'unix:///run/typo.sock'}"}.require_unready(
+      "cannot reach the runtime");
+  CHECK_THAT(host.settings(), !contains("typo.sock"));
+  CHECK_NOTHROW(host.must({"/opt/pulld/bin/pullctl", "doctor"}));
+  // The machine does not have this address.
+  Installer{host, "settings: {metricsBindAddress: '192.0.2.1:10270'}"}.require_unready("metrics");
+  CHECK_THAT(host.settings(), !contains("192.0.2.1"));
+
   // This containerd does not start with a mirror.
   host.machine.write(
       "/run/systemd/system/containerd.service.d/fussy.conf",
@@ -249,6 +271,10 @@ TEST_CASE("a setup that fails puts the earlier settings back, and is not repeate
   CHECK(host.read("/etc/pulld/config.d/50-chart.yaml") == before);
   CHECK_THAT(host.settings(), contains("maxSlowPulls: 7\n") && !contains("registry.example"));
   CHECK(host.kubelet_uses_pulld());
+  const Words runs = host.runs();
+  pod.restart();
+  pod.require_unready("Delete this pod to try again.");
+  CHECK(host.runs() == runs);
 }
 
 TEST_CASE("after a power cut at any step, the next installer finishes the work", "[.slow]") {

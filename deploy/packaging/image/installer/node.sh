@@ -132,12 +132,10 @@ step_describe() {
 
 # Has a running pulld take up its files. Only the few keys that need a restart cause one.
 refresh_pulld() {
-  for verb in reload restart; do
-    if step_doctor | grep -qF "\"fix\": \"systemctl $verb pulld\""; then
-      echo "systemctl $verb pulld"
-      systemctl $verb pulld.service || return
-    fi
-  done
+  case $(step_doctor) in
+    *'"fix": "systemctl reload pulld"'*) systemctl reload pulld.service ;;
+    *'"fix": "systemctl restart pulld"'*) systemctl restart pulld.service ;;
+  esac
 }
 
 # The tarball's installer gets a copy, as the container may go at any time. For the build that is
