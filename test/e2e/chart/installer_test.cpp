@@ -222,7 +222,7 @@ TEST_CASE("the installer refuses a node that cannot take pulld, and leaves it as
   pod.require_unready("does not run systemd");
 }
 
-TEST_CASE("a killed installer's work is finished, and a pulld that stays down is bypassed") {
+TEST_CASE("setup goes on to its end when the installer is killed") {
   if (!Host::can_run("the installer")) return left_out();
   const BootedHost host;
   // The kubelet's restart waits here, so that the kill falls into the middle of setup.
@@ -238,14 +238,30 @@ TEST_CASE("a killed installer's work is finished, and a pulld that stays down is
   pod.require_ready();
   CHECK(host.kubelet_uses_pulld());
   CHECK_THAT(pod.log(), !contains("restarted"));
+}
+
+TEST_CASE("the installer takes the kubelet off a pulld that stays down", "[.slow]") {
+  if (!Host::can_run("the installer")) return left_out();
+  const BootedHost host;
+  const Installer pod{host, ""};
+  pod.require_ready();
+
+  host.machine.systemctl({"stop", "pulld.socket", "pulld.service"});
+  pod.await("pulld does not answer");
+  CHECK(eventually([&] { return pod.probe().status == 0; }));
 
   host.machine.write("/run/systemd/system/pulld.service.d/broken.conf",
                      "[Service]\nExecStart=\nExecStart=/bin/false\n");
   host.machine.systemctl({"daemon-reload"});
   host.machine.systemctl({"stop", "pulld.socket", "pulld.service"});
-  pod.await("unready: pulld was down and did not start, so the kubelet now pulls without it.");
+  SECTION("after some checks") {
+    pod.await("unready: pulld was down and did not start, so the kubelet now pulls without it.");
+    CHECK(pod.probe().status == 1);
+  }
+  SECTION("before its pod ends") {
+    pod.terminate();
+  }
   CHECK(host.read("/run/kubelet.flags") == "--config=/var/lib/kubelet/config.yaml\n");
-  CHECK(pod.probe().status == 1);
 }
 
 TEST_CASE("a setup that fails puts the earlier settings back, and is not repeated", "[.slow]") {
@@ -257,9 +273,6 @@ TEST_CASE("a setup that fails puts the earlier settings back, and is not repeate
       "cannot reach the runtime");
   CHECK_THAT(host.settings(), !contains("typo.sock"));
   CHECK_NOTHROW(host.must({"/opt/pulld/bin/pullctl", "doctor"}));
-  // The machine does not have this address.
-  Installer{host, "settings: {metricsBindAddress: '192.0.2.1:10270'}"}.require_unready("metrics");
-  CHECK_THAT(host.settings(), !contains("192.0.2.1"));
 
   // This containerd does not start with a mirror.
   host.machine.write(

@@ -16,13 +16,12 @@ imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{ include "pulld.podSpec" . }}
 hostPID: true
 automountServiceAccountToken: false
-terminationGracePeriodSeconds: 10
 {{- with .Values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end -}}
 
-{{/* That pod's container, but for its arguments. */}}
+{{/* That pod's container, but for its arguments and resources. */}}
 {{- define "pulld.nodeContainer" -}}
 image: {{ include "pulld.image" . }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -44,7 +43,4 @@ readinessProbe:
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 2
-{{- with .Values.resources }}
-resources: {{- toYaml . | nindent 2 }}
-{{- end }}
 {{- end -}}

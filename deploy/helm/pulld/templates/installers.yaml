@@ -48,6 +48,9 @@ spec:
         - name: installer
           args: {{ prepend $class.options $class.action | toJson }}
           {{- include "pulld.nodeContainer" $ | nindent 10 }}
+          {{- with $.Values.resources }}
+          resources: {{- toYaml . | nindent 12 }}
+          {{- end }}
           {{- if and $class.metricsPort (eq $class.action "install") }}
           # The pod has the node's address, so this is pulld's port.
           ports:

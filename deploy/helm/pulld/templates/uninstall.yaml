@@ -73,6 +73,7 @@ spec:
             nodeSelectorTerms:
               - matchExpressions: {{- include "pulld.possibleNodes" . | nindent 18 }}
       containers:
+        # It requests nothing, or it would preempt pods on busy nodes that never had pulld.
         - name: remover
           args: [remove]
           {{- include "pulld.nodeContainer" . | nindent 10 }}

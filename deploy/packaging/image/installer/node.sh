@@ -188,16 +188,20 @@ step_install() {
   fi
 }
 
+answers() { installed pullctl config >/dev/null; }
+
+step_needs_rescue() {
+  step_is_set_up && [ "$(systemctl is-system-running)" != stopping ] && ! answers
+}
+
 step_rescue() {
   systemctl start pulld.socket pulld.service
-  timeout 60 sh "$0" answers && return
+  answers && return
   try "pulld is down, and the kubelet cannot be taken off it" \
     installed pullctl setup --undo --restart-kubelet --restart-runtime
   fail "pulld was down and did not start, so the kubelet now pulls without it." \
     "On the node, journalctl -u pulld says why."
 }
-
-step_answers() { installed pullctl config >/dev/null; }
 
 step_remove() {
   require_known_state
