@@ -46,6 +46,16 @@ std::optional<Credentials> best_login(const json& auths, const image::Reference&
   return best;
 }
 
+// Docker asks the registry's own helper, or else the store, which serves every registry.
+bool leaves_login_to_helper(const json& config, const image::Reference& image) {
+  if (!config.is_object()) return false;
+  const json helpers = config.value("credHelpers", json::object());
+  for (const auto& helper : helpers.items()) {
+    if (match(helper.key(), image)) return !helper.value().get<std::string>().empty();
+  }
+  return !config.value("credsStore", std::string{}).empty();
+}
+
 }  // namespace
 
 std::optional<Credentials> find_login(std::string_view text, const std::string& source,
@@ -56,12 +66,15 @@ std::optional<Credentials> find_login(std::string_view text, const std::string& 
     if (config.contains("auths")) {
       if (auto login = best_login(config.at("auths"), image)) return login;
     }
-    if (config.contains("credsStore") || config.contains("credHelpers")) {
+    if (leaves_login_to_helper(config, image)) {
       throw Failure{Exit::usage, fmt::format("{} has no login for {}, and pullctl does not run "
                                              "credential helpers; use --password-stdin",
                                              source, image.registry)};
     }
-    if (!config.contains("auths")) throw Failure{Exit::usage, source + " has no \"auths\""};
+    if (!config.contains("auths") && !config.contains("credHelpers") &&
+        !config.contains("credsStore")) {
+      throw Failure{Exit::usage, source + " has no \"auths\""};
+    }
     return std::nullopt;
   } catch (const json::parse_error& error) {
     throw Failure{Exit::usage, fmt::format("{} is not valid JSON, at byte {}", source, error.byte)};

@@ -40,6 +40,16 @@ TEST_CASE("every kind of login is read, also after a byte order mark") {
   CHECK(found.username + found.password + found.identity_token + found.registry_token == "upir");
 }
 
+TEST_CASE("a credential helper is no obstacle to a registry that it does not serve") {
+  const std::string helpers = R"("credHelpers": {"other.test": "gcloud", "plain.test": ""})";
+  CHECK_FALSE(login("{" + helpers + "}", "r.test/app"));
+  CHECK_FALSE(login("{" + helpers + "}", "plain.test/app"));
+  CHECK_FALSE(login(R"({"credsStore": "desktop", )" + helpers + "}", "plain.test/app"));
+  CHECK(login(R"({"auths": {"r.test": {"auth": "mine"}}, )" + helpers + "}", "r.test/app")
+            .value()
+            .auth == "mine");
+}
+
 TEST_CASE("a file that cannot be used is named, and never quoted") {
   const auto [config, cause] = GENERATE(table<std::string, std::string>({
       {R"({"auths": {"r.test": {"auth": "hunter2)", "not valid JSON, at byte"},
@@ -48,6 +58,7 @@ TEST_CASE("a file that cannot be used is named, and never quoted") {
       {R"({"auths": {"r.test": {"auth": ["hunter2"]}}})", "not laid out"},
       {R"(["hunter2"])", "has no \"auths\""},
       {R"({"auths": {"r.test": {}}, "credsStore": "pass"})", "credential helpers"},
+      {R"({"credHelpers": {"r.test": "ecr-login"}})", "credential helpers"},
   }));
   CHECK_THROWS_WITH(login(config, "r.test/app"),
                     contains("config.json") && contains(cause) && !contains("hunter2"));
