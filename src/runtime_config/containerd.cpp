@@ -1,81 +1,76 @@
 #include "pulld/runtime_config/containerd.hpp"
 
-#include <fnmatch.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <sstream>
 
-#include "pulld/runtime_config/toml.hpp"
+#include "pulld/runtime_config/containerd_dump.hpp"
 
 namespace pulld::runtime_config {
 namespace {
 
-using View = toml::node_view<toml::node>;
+using View = toml::node_view<const toml::node>;
 
 constexpr long default_downloads = 3;
 constexpr Bytes smallest_part = 512;
-
-void add_imports(const Tree& node, const std::string& folder, std::string pattern,
-                 ContainerdFiles& files) {
-  if (!pattern.starts_with('/')) pattern = folder + '/' + pattern;
-  files.import_patterns.push_back(pattern);
-  for (const std::string& path : node.list(node.resolve(parent_of(pattern)))) {
-    if (::fnmatch(name_of(pattern).c_str(), name_of(path).c_str(), 0) == 0 &&
-        std::ranges::count(files.paths, path) == 0) {
-      files.paths.push_back(path);
-    }
-  }
-}
+constexpr const char* default_config_path = "/etc/containerd/certs.d:/etc/docker/certs.d";
 
 bool has_entries(View table) {
   return table.is_table() && !table.as_table()->empty();
 }
 
-// Before format 3, some of the keys were in a table of their own.
-template <class Value>
-Value image_setting(View images, const char* key, Value otherwise) {
-  return images[key].value_or(images["containerd"][key].value_or(otherwise));
-}
-
-// containerd 2 reads its own table in an older format too, and lays the older table over it.
-toml::table images_settings(toml::table& all, const ContainerdFiles& files, Version version) {
-  toml::table images;
-  const toml::table* own = all["plugins"][cri_images_plugin].as_table();
-  if (own != nullptr && (version[0] >= 2 || files.format >= 3)) images = *own;
-  if (toml::table* older = all["plugins"][files.images_plugin()].as_table();
-      older != nullptr && files.format < 3) {
-    for (const char* newer_key : {"use_local_image_pull", "concurrent_layer_fetch_buffer"}) {
-      older->erase(newer_key);
-    }
-    merge(images, *older);
-  }
-  return images;
-}
-
 std::string reason_to_pull_locally(View images) {
   for (const char* key :
        {"use_local_image_pull", "discard_unpacked_layers", "image_pull_with_sync_fs"}) {
-    if (image_setting(images, key, false)) return key;
+    if (images[key].value_or(false)) return key;
   }
-  if (!image_setting(images, "disable_snapshot_annotations", true)) {
+  if (!images["disable_snapshot_annotations"].value_or(true)) {
     return "disable_snapshot_annotations";
-  }
-  if (images["max_concurrent_downloads"].value_or(default_downloads) != default_downloads) {
-    return "the CRI plugin's max_concurrent_downloads";
   }
   for (const char* key : {"mirrors", "configs", "auths"}) {
     if (has_entries(images["registry"][key])) return std::string{"registry."} + key;
   }
+  if (images["max_concurrent_downloads"].value_or(default_downloads) != default_downloads) {
+    return "the CRI plugin's max_concurrent_downloads";
+  }
   return {};
 }
 
-bool has_inline_registries(View registry) {
+bool has_inline_tls(View registry) {
   if (const toml::table* configs = registry["configs"].as_table()) {
     for (const auto& [host, settings] : *configs) {
       if (settings.is_table() && settings.as_table()->contains("tls")) return true;
     }
   }
-  return has_entries(registry["mirrors"]);
+  return false;
+}
+
+void read_registries(View registry, ContainerdConfig& config) {
+  if (const toml::table* mirrors = registry["mirrors"].as_table()) {
+    for (const auto& [host, mirror] : *mirrors) {
+      auto& endpoints = config.inline_mirrors[std::string{host.str()}];
+      if (const toml::array* list = View{mirror}["endpoint"].as_array()) {
+        for (const auto& endpoint : *list) endpoints.emplace_back(endpoint.value_or(""));
+      }
+    }
+  }
+  const bool has_mirrors = !config.inline_mirrors.empty();
+  // containerd 2 ignores the tls tables.
+  config.has_inline_registries = has_mirrors || (config.version[0] < 2 && has_inline_tls(registry));
+
+  // 2.2.0 and 2.2.1 have the default among their settings. Later releases apply it as they start.
+  const bool applies_default = config.version >= Version{2, 2, 2};
+  const bool starts_from_default = config.version >= Version{2, 2, 0} && !applies_default;
+  config.config_path =
+      registry["config_path"].value_or(std::string{starts_from_default ? default_config_path : ""});
+  if (applies_default && config.config_path.empty() && !has_mirrors) {
+    config.config_path = default_config_path;
+  }
+  if (config.has_inline_registries && !config.config_path.empty()) {
+    config.refusal = std::string{has_mirrors ? "registry.mirrors" : "registry.configs.*.tls"} +
+                     " cannot be set beside config_path";
+  }
 }
 
 }  // namespace
@@ -91,39 +86,22 @@ std::optional<Version> find_version(std::string_view text) {
   return std::nullopt;
 }
 
-ContainerdFiles::ContainerdFiles(const Tree& node, const std::string& main) : paths{main} {
-  if (const auto table = read_toml(node, main); !table.empty()) {
-    format = table["version"].value_or(1);
-  }
-  for (std::size_t index = 0; index < paths.size(); ++index) {
-    const toml::table table = read_toml(node, paths[index]);
-    const toml::array* imports = table["imports"].as_array();
-    if (imports == nullptr) continue;
-    for (const auto& import : *imports) {
-      add_imports(node, parent_of(paths[index]), import.value_or(""), *this);
-    }
-  }
+std::vector<std::string> ContainerdConfig::hosts_folders() const {
+  // The transfer service takes a list of folders for the name of one, and so finds nothing.
+  if (uses_transfer_service() && config_path.find(':') != std::string::npos) return {};
+  return absl::StrSplit(config_path, ':', absl::SkipEmpty{});
 }
 
-std::string ContainerdFiles::images_plugin() const {
-  if (format >= 3) return cri_images_plugin;
-  return format == 2 ? "io.containerd.grpc.v1.cri" : "cri";
-}
-
-ContainerdConfig read_containerd(const Tree& node, const ContainerdFiles& files, Version version) {
+ContainerdConfig interpret_dump(const toml::table& dump, Version version) {
   ContainerdConfig config{.version = version};
-  toml::table all;
-  for (const std::string& path : files.paths) {
-    merge(all, read_toml(node, path), config.merges_imports() ? 100 : 1);
-  }
-  toml::table images_table = images_settings(all, files, version);
-  const View images{&images_table};
-  const View transfer = all["plugins"][transfer_plugin];
-  config.socket = all["plugins"]["io.containerd.server.v1.grpc"]["address"].value_or(
-      all["grpc"]["address"].value_or(std::string{"/run/containerd/containerd.sock"}));
-  config.snapshotter = image_setting(images, "snapshotter", std::string{"overlayfs"});
-  config.hosts_dirs = images["registry"]["config_path"].value<std::string>();
-  config.has_inline_registries = has_inline_registries(images["registry"]);
+  const View images = dump["plugins"][config.images_plugin()];
+  const View transfer = dump["plugins"][transfer_plugin];
+  config.socket = dump["plugins"]["io.containerd.server.v1.grpc"]["address"].value_or(
+      dump["grpc"]["address"].value_or(std::string{}));
+  if (config.socket.empty()) config.socket = "/run/containerd/containerd.sock";
+  config.snapshotter = (version[0] >= 2 ? images : images["containerd"])["snapshotter"].value_or(
+      std::string{"overlayfs"});
+  read_registries(images["registry"], config);
   if (version >= Version{1, 7, 0}) {
     config.progress_timeout = images["image_pull_progress_timeout"].value_or(
         std::string{version >= Version{1, 7, 10} ? "5m" : "1m"});
@@ -131,7 +109,6 @@ ContainerdConfig read_containerd(const Tree& node, const ContainerdFiles& files,
 
   if (config.shares_downloads()) config.pulls_locally_because = reason_to_pull_locally(images);
   const bool transfers = config.uses_transfer_service();
-  config.downloads_plugin = transfers ? transfer_plugin : files.images_plugin();
   const View downloads = transfers ? transfer : images;
   config.downloads =
       std::max(0L, downloads["max_concurrent_downloads"].value_or(default_downloads));
@@ -143,6 +120,10 @@ ContainerdConfig read_containerd(const Tree& node, const ContainerdFiles& files,
     config.unpacks = std::max(1L, transfer["max_concurrent_unpacks"].value_or(1L));
   }
   return config;
+}
+
+ContainerdConfig read_containerd(const Tree& node, const ContainerdFiles& files, Version version) {
+  return interpret_dump(predict_dump(node, files, version), version);
 }
 
 }  // namespace pulld::runtime_config

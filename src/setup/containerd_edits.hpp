@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,16 +9,21 @@
 namespace pulld::setup {
 
 struct ContainerdSetting {
-  std::vector<std::string> table;  // Such as {"plugins", NAME, "registry"}.
+  enum class Plugin { images, transfer };
+
+  Plugin plugin;
+  std::vector<std::string> table;  // Below the plugin's, such as {"registry"}.
   std::string key;
   std::string value;  // As TOML.
 
   [[nodiscard]] std::string line() const { return key + " = " + value; }
-  [[nodiscard]] std::string header() const;
 };
 
-// Plans the edit that gives the key its value. If setup cannot make one that lasts, a note says
-// what to do instead, and the result is false.
-bool set_in_containerd(Plan& plan, const Runtime& runtime, const ContainerdSetting& setting);
+// Plans an edit that gives the key its value, once containerd has shown on a scratch copy that the
+// edit changes nothing else. If the only files that would do are generated or read-only, it plans
+// nothing, and returns sentences that say what to put where. Throws std::runtime_error if no edit
+// would do.
+[[nodiscard]] std::optional<std::string> set_in_containerd(Plan& plan, const Runtime& runtime,
+                                                           const ContainerdSetting& setting);
 
 }  // namespace pulld::setup

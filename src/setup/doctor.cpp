@@ -11,12 +11,11 @@
 #include "kubelet.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/config/render.hpp"
-#include "pulld/runtime_config/crio.hpp"
 #include "pulld/setup/commands.hpp"
 #include "report.hpp"
 #include "runtime.hpp"
+#include "runtime_checks.hpp"
 #include "services.hpp"
-#include "tuning.hpp"
 #include "unit_file.hpp"
 #include "watch_checks.hpp"
 
@@ -49,7 +48,7 @@ class Doctor {
       check_restart(layout.unit);
       check_connection(layout);
       if (journal.choices.watch_pods) check_watch(layout);
-      attempt("runtime-config", [&] { check_runtime(layout); });
+      attempt("runtime-config", [&] { check_runtime(layout, journal); });
     });
   }
 
@@ -215,78 +214,12 @@ class Doctor {
     }
   }
 
-  void check_runtime(const Layout& layout) {
+  void check_runtime(const Layout& layout, const Journal& journal) {
     const Runtime runtime = read_runtime(node_, layout, environment_);
     if (!runtime.unit.empty() && runtime.unit != layout.unit) check_restart(runtime.unit);
-    if (runtime.kind == Runtime::Kind::containerd) check_tuning(runtime);
-    if (runtime.kind == Runtime::Kind::crio) check_temporary_folder(runtime);
-    const Duration patience = settings_.scheduling.progress_timeout;
-    if (runtime.progress_timeout && *runtime.progress_timeout < patience) {
-      warning("runtime-progress-timeout",
-              fmt::format("the runtime fails a silent pull after {}, before pulld's {}",
-                          config::format_duration(*runtime.progress_timeout),
-                          config::format_duration(patience)),
-              fmt::format("set {} to \"0s\" and restart the runtime",
-                          runtime.kind == Runtime::Kind::crio
-                              ? "CRI-O's pull_progress_timeout"
-                              : "containerd's image_pull_progress_timeout"));
-    }
-    check_mirrors(runtime);
-  }
-
-  void check_tuning(const Runtime& runtime) {
-    if (advise_downloads(runtime).setting) {
-      warning("shared-download-limit",
-              fmt::format("containerd shares {} downloads among all pulls, so pulls that pulld "
-                          "starts wait for one another",
-                          runtime.containerd.downloads),
-              "pullctl setup --tune-runtime --restart-runtime, or --lift-download-limit for this "
-              "alone");
-    }
-    if (const Advice unpacks = advise_unpacks(node_, runtime); unpacks.setting) {
-      warning("unpack-limit", "containerd's max_concurrent_unpacks is too low: " + unpacks.why,
-              "pullctl setup --tune-runtime --restart-runtime");
-    }
-    if (const auto inflater = missing_inflater(node_, runtime)) {
-      warning("slow-gzip",
-              "containerd finds no igzip or unpigz that it can use, so it unpacks more slowly",
-              fmt::format("install {}, which has {}, and restart containerd", inflater->package,
-                          inflater->program));
-    }
-    if (runtime.containerd.part_bytes > 0) {
-      report_.not_checked.emplace_back(
-          "whether every registry takes Range requests; pulls from one that refuses them fail, "
-          "since concurrent_layer_fetch_buffer is set (--fetch-in-parts)");
-    } else if (advise_parts(node_, runtime).setting) {
-      report_.not_checked.emplace_back(
-          "whether the registries cap each connection; if so, pullctl setup --fetch-in-parts gets "
-          "a large layer sooner");
-    }
-  }
-
-  // pulld itself can tell only once it has sent a pull.
-  void check_temporary_folder(const Runtime& runtime) {
-    const std::string folder = runtime_config::read_crio(node_).temporary_dir + '/';
-    if (!folder.starts_with("/var/tmp/") && !folder.starts_with("/tmp/")) return;
-    for (const std::string& unit : {std::string{"pulld.service"}, runtime.unit}) {
-      if (const auto service = read_service(node_, unit); service && service->has_private_tmp) {
-        warning("private-tmp",
-                fmt::format("{} has PrivateTmp, so pulld cannot see CRI-O's progress", unit),
-                fmt::format("run systemctl edit {0}, set PrivateTmp=no, and restart {0}", unit));
-      }
-    }
-  }
-
-  void check_mirrors(const Runtime& runtime) {
-    Plan plan{.node = node_};
-    plan_mirrors(plan, runtime, settings_);
-    for (const std::string& note : plan.notes) {
-      problem("mirrors", "registryMirrors are not in effect", note);
-    }
-    for (const auto& [path, file] : plan.files) {
-      if (node_.read(path) == file.text) continue;
-      problem("mirrors", fmt::format("registryMirrors are not in effect: {} lacks them", path),
-              file.reader == Reader::runtime ? "pullctl setup --restart-runtime" : "pullctl setup");
+    check_runtime_settings(node_, runtime, settings_, report_);
+    if (settings_valid_) {
+      check_runtime_files(journal, layout, environment_, node_, settings_, report_);
     }
   }
 

@@ -41,12 +41,9 @@ struct Plan {
 };
 
 struct Layout;
-struct Runtime;
 
 // The steps, in order. Each throws std::runtime_error if the node cannot be set up.
 config::Settings plan_pulld_config(Plan& plan, const Layout& layout, const Choices& choices);
-void plan_mirrors(Plan& plan, const Runtime& runtime, const config::Settings& settings);
-void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices);
 void plan_kubelet(Plan& plan, const Layout& layout, const std::string& socket,
                   const Environment& environment);
 void plan_crictl(Plan& plan, const Layout& layout, const std::string& socket);

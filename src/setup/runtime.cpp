@@ -1,42 +1,49 @@
 #include "runtime.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <stdexcept>
 
-#include "edits.hpp"
 #include "kubelet.hpp"
+#include "mirrors.hpp"
 #include "pulld/config/duration.hpp"
 #include "pulld/runtime_config/crio.hpp"
-#include "pulld/runtime_config/toml.hpp"
+#include "tuning.hpp"
 #include "unit_file.hpp"
 
 namespace pulld::setup {
 namespace {
-
-using runtime_config::Version;
 
 std::optional<Duration> timeout_from(std::string_view text) {
   const auto timeout = config::parse_duration(text);
   return timeout && *timeout > Duration{} ? timeout : std::nullopt;
 }
 
+// A node can have several containerds, such as Docker's beside a distribution's own.
+std::string doubt_about_socket(const Tree& node, const Runtime& runtime,
+                               const std::string& kubelets) {
+  const std::string& flag = runtime.program.socket_flag();
+  const std::string own = socket_of(flag.empty() ? runtime.containerd.socket : flag);
+  if (kubelets.empty() || runtime.unit != ContainerdLayout{}.unit ||
+      node.resolve(own) == node.resolve(kubelets)) {
+    return {};
+  }
+  return fmt::format("the kubelet uses the containerd at {}, but {} is for the one at {}", kubelets,
+                     runtime.program.layout().config, own);
+}
+
 Runtime read_containerd(const Tree& node, const ContainerdLayout& layout,
-                        const Environment& environment) {
-  const runtime_config::ContainerdFiles files{node, layout.config};
-  // In an image the program cannot be asked, and the config's format is the only hint.
-  const auto version = runtime_config::find_version(
-      node.is_live() ? environment.run({layout.program, "--version"}).output : "");
-  const Version guess = files.format >= 3 ? Version{2, 1, 0} : Version{1, 7, 10};
-  const auto config = runtime_config::read_containerd(node, files, version.value_or(guess));
-  const std::string hosts_dirs =
-      config.hosts_dirs.value_or(node.exists(layout.config) ? "" : layout.default_hosts_dir);
-  return {.kind = Runtime::Kind::containerd,
-          .unit = layout.unit,
-          .progress_timeout = timeout_from(config.progress_timeout),
-          .layout = layout,
-          .containerd = config,
-          .version_is_guessed = !version,
-          .hosts_dirs = hosts_dirs,
-          .has_inline_registries = hosts_dirs.empty() && config.has_inline_registries};
+                        const std::string& kubelets_socket, const Environment& environment) {
+  Runtime runtime{.kind = Runtime::Kind::containerd,
+                  .unit = layout.unit,
+                  .program = {node, layout, environment}};
+  runtime.containerd = runtime.program.settings(node).front().config;
+  runtime.progress_timeout = timeout_from(runtime.containerd.progress_timeout);
+  runtime.version_is_guessed = !runtime.program.version_is_known();
+  runtime.doubt = runtime.program.doubt();
+  if (runtime.doubt.empty()) runtime.doubt = doubt_about_socket(node, runtime, kubelets_socket);
+  return runtime;
 }
 
 Runtime read_crio(const Tree& node) {
@@ -48,13 +55,14 @@ Runtime read_crio(const Tree& node) {
 }  // namespace
 
 Runtime read_runtime(const Tree& node, const Layout& layout, const Environment& environment) {
-  const std::string socket = name_of(read_kubelet(node, layout).runtime_endpoint.value);
+  const std::string socket = socket_of(read_kubelet(node, layout).runtime_endpoint.value);
   // Before a node joins, nothing names the socket.
-  if (socket.starts_with("crio") || (socket.empty() && read_service(node, "crio.service"))) {
+  if (name_of(socket).starts_with("crio") ||
+      (socket.empty() && read_service(node, "crio.service"))) {
     return read_crio(node);
   }
-  if (socket.empty() || socket.starts_with("containerd")) {
-    return read_containerd(node, layout.containerd, environment);
+  if (socket.empty() || name_of(socket).starts_with("containerd")) {
+    return read_containerd(node, layout.containerd, socket, environment);
   }
   return {};
 }
@@ -63,32 +71,43 @@ void plan_runtime(Plan& plan, const Runtime& runtime, const config::Settings& se
                   const Choices& choices) {
   plan_mirrors(plan, runtime, settings);
   plan_tuning(plan, runtime, choices);
+  plan_progress_timeout(plan, runtime, settings);
 }
 
-void verify_runtime(const Tree& node, const Plan& plan, const Runtime& /*runtime*/) {
+void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime) {
+  bool has_edits = false;
   for (const auto& [path, file] : plan.files) {
-    const bool is_runtimes = file.reader == Reader::runtime || file.reader == Reader::mirrors;
-    if (is_runtimes && node.read(path) != file.text) {
-      throw std::runtime_error(path + " is not what setup wrote");
-    }
+    if (file.reader != Reader::runtime && file.reader != Reader::mirrors) continue;
+    if (node.read(path) != file.text) throw std::runtime_error(path + " is not what setup wrote");
+    has_edits = has_edits || file.reader == Reader::runtime;
+  }
+  if (runtime.kind != Runtime::Kind::containerd || !has_edits) return;
+  const ContainerdSettings meant = runtime.program.settings_of_copy(plan.node).front();
+  const ContainerdSettings found = runtime.program.settings(node).front();
+  if (!found.config.refusal.empty()) {
+    throw std::runtime_error("containerd would not start: " + found.config.refusal);
+  }
+  if (const auto changed = differences(meant, found); !changed.empty()) {
+    throw std::runtime_error("containerd's settings are not those that setup planned: " +
+                             list_of(changed));
   }
 }
 
-std::optional<std::string> crio_file_for_registry(const Tree& node, const std::string& host) {
-  std::vector<std::string> paths = node.list("/etc/containers/registries.conf.d");
-  paths.emplace_back("/etc/containers/registries.conf");
-  for (const std::string& path : paths) {
-    if (!path.ends_with(".conf") || is_own(node.read(path))) continue;
-    const toml::table file = runtime_config::read_toml(node, path);
-    const toml::array* registries = file["registry"].as_array();
-    for (std::size_t index = 0; registries != nullptr && index < registries->size(); ++index) {
-      const auto registry = file["registry"][index];
-      if (registry["prefix"].value_or(registry["location"].value_or(std::string{})) == host) {
-        return path;
-      }
-    }
+void require_certainty(const Runtime& runtime, const std::string& deed) {
+  if (!runtime.doubt.empty()) {
+    throw std::runtime_error(fmt::format("cannot {}: {}", deed, runtime.doubt));
   }
-  return std::nullopt;
+  if (!runtime.containerd.refusal.empty()) {
+    throw std::runtime_error(
+        fmt::format("cannot {}: containerd would not start with {} and its imports, as {}", deed,
+                    runtime.program.layout().config, runtime.containerd.refusal));
+  }
+}
+
+std::string version_caveat(const Runtime& runtime, const runtime_config::ContainerdConfig& config) {
+  if (!runtime.version_is_guessed) return {};
+  return fmt::format(" on containerd {}.{}, and its version is unknown here; run setup on the node",
+                     config.version[0], config.version[1]);
 }
 
 }  // namespace pulld::setup

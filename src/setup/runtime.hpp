@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "containerd.hpp"
 #include "flavour.hpp"
 #include "pulld/base/units.hpp"
 #include "pulld/runtime_config/containerd.hpp"
@@ -18,13 +19,13 @@ struct Runtime {
   std::optional<Duration> progress_timeout;
 
   // The rest is containerd's.
-  ContainerdLayout layout;
-  runtime_config::ContainerdConfig containerd;
+  Containerd program;
+  runtime_config::ContainerdConfig containerd;  // As its likeliest version has it.
   bool version_is_guessed = false;
-  std::string hosts_dirs;              // config_path: folders, with colons between them.
-  bool has_inline_registries = false;  // The older settings, which exclude config_path.
+  std::string doubt;  // Why these may not be the settings in force, if they may not.
 };
 
+// Throws std::runtime_error if the runtime could not load its files.
 Runtime read_runtime(const Tree& node, const Layout& layout, const Environment& environment);
 
 // Plans the mirrors and the runtime's own settings. Throws std::runtime_error, with the cause and
@@ -36,7 +37,10 @@ void plan_runtime(Plan& plan, const Runtime& runtime, const config::Settings& se
 // std::runtime_error with the settings that differ.
 void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime);
 
-// The file, other than setup's own, that has a [[registry]] table for this host.
-std::optional<std::string> crio_file_for_registry(const Tree& node, const std::string& host);
+// Throws "cannot `deed`", and why, unless containerd's settings are known and in order.
+void require_certainty(const Runtime& runtime, const std::string& deed);
+
+// Ends a sentence that holds for this version of containerd, if the node may have another.
+std::string version_caveat(const Runtime& runtime, const runtime_config::ContainerdConfig& config);
 
 }  // namespace pulld::setup

@@ -5,8 +5,11 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "edits.hpp"
+#include "pulld/config/duration.hpp"
+#include "pulld/runtime_config/crio.hpp"
 #include "unit_file.hpp"
 
 namespace pulld::setup {
@@ -48,16 +51,73 @@ bool unpacks_safely_in_parallel(const Version& version) {
   return version >= Version{2, 3, 1} || (version >= Version{2, 2, 4} && version[1] == 2);
 }
 
-ContainerdSetting setting_of(const std::string& plugin, const char* key, long value) {
-  return {{"plugins", plugin}, key, std::to_string(value)};
+// The key goes to the plugin that does the pulling.
+ContainerdSetting setting_of(const ContainerdConfig& config, const char* key, long value) {
+  using Plugin = ContainerdSetting::Plugin;
+  return {config.uses_transfer_service() ? Plugin::transfer : Plugin::images,
+          {},
+          key,
+          std::to_string(value)};
 }
 
-void follow(Plan& plan, const Runtime& runtime, const Advice& advice) {
+// Returns whether the setting is planned.
+bool follow(Plan& plan, const Runtime& runtime, const Advice& advice) {
   if (!advice.setting) {
     plan.notes.push_back(advice.why + '.');
-  } else if (set_in_containerd(plan, runtime, *advice.setting)) {
-    plan.notes.push_back(
-        fmt::format("containerd gets {}: {}.", advice.setting->line(), advice.why));
+    return false;
+  }
+  const auto by_hand = set_in_containerd(plan, runtime, *advice.setting);
+  plan.notes.push_back(
+      by_hand ? fmt::format("Setup cannot set containerd's {}: {}.", advice.setting->key, *by_hand)
+              : fmt::format("containerd gets {}: {}.", advice.setting->line(), advice.why));
+  return !by_hand;
+}
+
+// An unknown version with a config of an older format may be 1.x or 2.x. The transfer service's
+// keys are safe to set, as no version before 2.1 pulls for the kubelet through it.
+Runtime as_if_it_shared_downloads(const Tree& node, Runtime runtime) {
+  for (const ContainerdSettings& one : runtime.program.settings(node)) {
+    if (!one.config.shares_downloads()) continue;
+    if (!one.config.uses_transfer_service()) {
+      throw std::runtime_error(
+          fmt::format("cannot tune containerd: {} in {} decides where the settings go{}",
+                      one.config.pulls_locally_because, runtime.program.layout().config,
+                      version_caveat(runtime, one.config)));
+    }
+    if (!runtime.containerd.shares_downloads()) runtime.containerd = one.config;
+  }
+  return runtime;
+}
+
+void plan_flags(Plan& plan, const Runtime& runtime, const Choices& choices) {
+  // One layer's parts would take all of three permits, so the limit is lifted for either flag.
+  const Advice downloads = advise_downloads(runtime);
+  const bool has_permits = follow(plan, runtime, downloads) || !downloads.setting;
+  if (choices.tune_runtime) follow(plan, runtime, advise_unpacks(plan.node, runtime));
+  if (choices.fetch_in_parts) {
+    Advice parts = advise_parts(plan.node, runtime);
+    if (parts.setting && !has_permits) {
+      parts = {
+          .why = fmt::format("Once that limit is raised, put {} beside it", parts.setting->line())};
+    }
+    follow(plan, runtime, parts);
+  }
+  if (!choices.tune_runtime && !choices.fetch_in_parts) return;
+  if (const auto inflater = missing_inflater(plan.node, runtime)) {
+    plan.notes.push_back(fmt::format("containerd would unpack faster with {}: install {}.",
+                                     inflater->program, inflater->package));
+  }
+}
+
+void plan_crio_timeout(Plan& plan, const std::string& timeout) {
+  const std::string path = "/etc/crio/crio.conf.d/99-pulld.conf";
+  plan.write(
+      Reader::runtime, path,
+      fmt::format("{}[crio.image]\npull_progress_timeout = {}\n", own_header, toml_quote(timeout)));
+  if (runtime_config::read_crio(plan.node).progress_timeout != timeout) {
+    throw std::runtime_error(
+        "cannot raise CRI-O's pull_progress_timeout to imagePullProgressTimeout: a drop-in after " +
+        path + " sets it");
   }
 }
 
@@ -69,7 +129,7 @@ Advice advise_downloads(const Runtime& runtime) {
       config.downloads >= lifted_download_limit) {
     return {.why = "The runtime has no shared download limit to lift"};
   }
-  return {setting_of(config.downloads_plugin, "max_concurrent_downloads", lifted_download_limit),
+  return {setting_of(config, "max_concurrent_downloads", lifted_download_limit),
           fmt::format("it shares {} downloads among all pulls, so pulls that pulld starts wait for "
                       "one another",
                       config.downloads)};
@@ -96,7 +156,7 @@ Advice advise_unpacks(const Tree& node, const Runtime& runtime) {
     return stays("parallel unpacking needs two cores and 2 GiB of memory");
   }
   return {
-      setting_of(runtime_config::transfer_plugin, "max_concurrent_unpacks", parallel_unpacks),
+      setting_of(config, "max_concurrent_unpacks", parallel_unpacks),
       config.unpacks == 1
           ? fmt::format("it unpacks one layer at a time, on a node with {} cores", hardware.cores)
           : fmt::format("{} layers of stuck images would keep all others from unpacking",
@@ -111,13 +171,11 @@ Advice advise_parts(const Tree& node, const Runtime& runtime) {
   if (!config.shares_downloads()) return stays("layers come in parts from 2.1 on");
   if (config.part_bytes > 0) return stays("it is set already");
   if (config.downloads == 0) return stays("it has no effect while max_concurrent_downloads is 0");
-  const char* plugin = config.uses_transfer_service() ? runtime_config::transfer_plugin
-                                                      : runtime_config::cri_images_plugin;
   const Bytes budget = read_hardware(node).memory / memory_per_part_byte /
                        std::max(config.downloads, lifted_download_limit);
   Bytes part = largest_part;
   while (part > budget && part > smallest_part) part /= 2;
-  return {setting_of(plugin, "concurrent_layer_fetch_buffer", part),
+  return {setting_of(config, "concurrent_layer_fetch_buffer", part),
           fmt::format("a large layer comes over many connections, in parts of {} MiB that wait in "
                       "memory. Pulls from a registry that refuses Range requests will fail",
                       part / mebibyte)};
@@ -132,7 +190,8 @@ std::optional<Inflater> missing_inflater(const Tree& node, const Runtime& runtim
   }
   std::vector<std::string> folders = absl::StrSplit(path, ':');
   // k3s and RKE2 put their own programs on containerd's PATH.
-  if (!runtime.layout.generated_from.empty()) folders.push_back(parent_of(runtime.layout.program));
+  const ContainerdLayout& layout = runtime.program.layout();
+  if (!layout.generated_from.empty()) folders.push_back(parent_of(layout.program));
   const auto has = [&](const std::string& program) {
     return std::ranges::any_of(
         folders, [&](const std::string& folder) { return node.exists(folder + '/' + program); });
@@ -143,34 +202,44 @@ std::optional<Inflater> missing_inflater(const Tree& node, const Runtime& runtim
                      : Inflater{"unpigz", "pigz"};
 }
 
+bool gives_up_first(const Runtime& runtime, const config::Settings& settings) {
+  const Duration patience = settings.scheduling.progress_timeout;
+  return !settings.scheduling.observe_only && runtime.doubt.empty() && runtime.progress_timeout &&
+         (patience == Duration{} || *runtime.progress_timeout < patience);
+}
+
 void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices) {
   const bool tunes = choices.tune_runtime || choices.fetch_in_parts;
   if (tunes && runtime.kind != Runtime::Kind::containerd) {
     plan.notes.emplace_back("Only containerd has settings for setup to tune.");
-    return;
-  }
-  if (tunes && runtime.version_is_guessed && !runtime.containerd.shares_downloads()) {
-    plan.notes.emplace_back(
-        "Nothing was tuned: containerd's version is unknown, and its config's format suits 1.x. "
-        "Run setup again on the node.");
-    return;
-  }
-  // One layer's parts would take all of three permits.
-  const Advice downloads = advise_downloads(runtime);
-  if (choices.lift_download_limit || tunes) {
-    follow(plan, runtime, downloads);
-  } else if (downloads.setting) {
+  } else if (tunes || choices.lift_download_limit) {
+    require_certainty(runtime, "tune containerd");
+    const bool may_be_newer = runtime.version_is_guessed && !runtime.containerd.shares_downloads();
+    plan_flags(plan, may_be_newer ? as_if_it_shared_downloads(plan.node, runtime) : runtime,
+               choices);
+  } else if (runtime.doubt.empty() && advise_downloads(runtime).setting) {
     plan.notes.push_back(
         fmt::format("containerd shares {} downloads among all pulls, which slows pulld. "
                     "--lift-download-limit raises that to {}, and --tune-runtime does more.",
                     runtime.containerd.downloads, lifted_download_limit));
   }
-  if (choices.tune_runtime) follow(plan, runtime, advise_unpacks(plan.node, runtime));
-  if (choices.fetch_in_parts) follow(plan, runtime, advise_parts(plan.node, runtime));
-  if (const auto inflater = tunes ? missing_inflater(plan.node, runtime) : std::nullopt) {
-    plan.notes.push_back(fmt::format("containerd would unpack faster with {}: install {}.",
-                                     inflater->program, inflater->package));
-  }
+}
+
+void plan_progress_timeout(Plan& plan, const Runtime& runtime, const config::Settings& settings) {
+  // pulld's default is no reason to override a shorter timeout that the operator gave the runtime.
+  const Duration patience = settings.scheduling.progress_timeout;
+  const bool is_raised =
+      patience == Duration{} || patience > config::Settings{}.scheduling.progress_timeout;
+  if (!is_raised || !gives_up_first(runtime, settings)) return;
+  const std::string timeout = config::format_duration(patience);
+  if (runtime.kind == Runtime::Kind::crio) return plan_crio_timeout(plan, timeout);
+  follow(plan, runtime,
+         {ContainerdSetting{ContainerdSetting::Plugin::images,
+                            {},
+                            "image_pull_progress_timeout",
+                            toml_quote(timeout)},
+          fmt::format("it would end a silent pull after {}, before imagePullProgressTimeout",
+                      config::format_duration(runtime.progress_timeout.value()))});
 }
 
 }  // namespace pulld::setup

@@ -29,4 +29,12 @@ struct Inflater {
 };
 std::optional<Inflater> missing_inflater(const Tree& node, const Runtime& runtime);
 
+// Whether the runtime gives up on a silent pull before pulld does.
+bool gives_up_first(const Runtime& runtime, const config::Settings& settings);
+
+// Both throw std::runtime_error if a setting cannot be changed without changing another.
+void plan_tuning(Plan& plan, const Runtime& runtime, const Choices& choices);
+// Has the runtime wait as long as an imagePullProgressTimeout that the operator has raised.
+void plan_progress_timeout(Plan& plan, const Runtime& runtime, const config::Settings& settings);
+
 }  // namespace pulld::setup

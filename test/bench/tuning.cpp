@@ -18,8 +18,7 @@ std::vector<Setting> setups(const std::string& containerd_version) {
   const setup::Runtime runtime{
       .kind = setup::Runtime::Kind::containerd,
       .containerd = {.version = runtime_config::find_version(containerd_version).value(),
-                     .snapshotter = "overlayfs",
-                     .downloads_plugin = runtime_config::transfer_plugin}};
+                     .snapshotter = "overlayfs"}};
   const auto line = [](const setup::Advice& advice) {
     return advice.setting ? advice.setting->line() + '\n' : "";
   };

@@ -58,16 +58,6 @@ Layout describe(const Tree& node) {
                fmt::format("{}[Service]\nExecStart=\nExecStart={}\n", own_header,
                            with_flags(command, has_launcher, flags)));
   };
-
-  if (const auto containerd = read_service(node, layout.containerd.unit)) {
-    if (name_of(containerd->command[0]) == "containerd") {
-      layout.containerd.program = containerd->command[0];
-    }
-    for (const char* flag : {"-c", "--config"}) {
-      layout.containerd.config =
-          flag_value(containerd->command, flag).value_or(layout.containerd.config);
-    }
-  }
   return layout;
 }
 

@@ -15,7 +15,7 @@ ContainerdConfig containerd_with(const std::string& text, Version version = {2, 
   const test::TempDir root;
   test::write_file(root / "config.toml", "version = 3\n" + text);
   const Tree node{root.path()};
-  return read_containerd(node, {node, "/config.toml"}, version);
+  return read_containerd(node, {node, "/config.toml", version}, version);
 }
 
 TEST_CASE("the download settings are those of the path that containerd pulls by") {
@@ -47,10 +47,53 @@ TEST_CASE("containerd 2 reads its own table in a file of format 2, under the old
                        images +
                        "max_concurrent_downloads = 5\nconcurrent_layer_fetch_buffer = 5555");
   const Tree node{root.path()};
-  const ContainerdConfig config = read_containerd(node, {node, "/config.toml"}, {2, 3, 4});
+  const Version version{2, 3, 4};
+  const ContainerdConfig config = read_containerd(node, {node, "/config.toml", version}, version);
   CHECK(config.downloads == 9);
-  CHECK(config.downloads_plugin == "io.containerd.grpc.v1.cri");
+  CHECK_FALSE(config.uses_transfer_service());
   CHECK(config.part_bytes == 5555);
+}
+
+TEST_CASE("each version merges and migrates a drop-in in its own way") {
+  const std::string newer = "plugins.'io.containerd.cri.v1.images'.registry.config_path = '/new'\n";
+  const std::string older = "plugins.'io.containerd.grpc.v1.cri'.registry.config_path = '/old'\n";
+  const std::string other = "plugins.'io.containerd.grpc.v1.cri'.enable_cdi = true\n";
+  const std::string two = "version = 2\n";
+  const std::string three = "version = 3\n";
+  const auto [version, main, drop_in, config_path] =
+      GENERATE_COPY(table<Version, std::string, std::string, std::string>({
+          {{1, 7, 20}, two + older, other, ""},
+          {{1, 7, 15}, two + older, other, "/old"},  // It does not find a relative pattern.
+          {{1, 7, 20}, two + newer, "", ""},
+          {{1, 7, 20}, "plugins.cri.registry.config_path = '/short'\n", "", "/short"},
+          {{2, 0, 5}, two + older, other, "/old"},
+          {{2, 1, 4}, two + newer, "", "/new"},
+          {{2, 1, 4}, three + newer, two + older, "/old"},
+          {{2, 1, 4}, two + older, three, ""},  // The last format named stops the migration.
+          {{2, 1, 4}, three + older, "", ""},
+          {{2, 2, 0}, three, "", "/etc/containerd/certs.d:/etc/docker/certs.d"},
+          {{2, 3, 4}, three + older, "", "/old"},
+          {{2, 3, 4}, two + older, two + newer, "/new"},
+      }));
+  CAPTURE(version, main, drop_in);
+  const test::TempDir root;
+  test::write_file(root / "etc/config.toml", "imports = ['conf.*/*.toml']\n" + main);
+  test::write_file(root / "etc/conf.d/a.toml", drop_in);
+  const Tree node{root.path()};
+  CHECK(read_containerd(node, {node, "/etc/config.toml", version}, version).config_path ==
+        config_path);
+}
+
+TEST_CASE("what the plugins decide as they start is added to the files") {
+  const std::string mirrors = images + "registry.mirrors.'*'.endpoint = ['https://m.test']\n";
+  CHECK(containerd_with("").hosts_folders().empty());
+  CHECK(containerd_with(images + "use_local_image_pull = true").hosts_folders() ==
+        Names{"/etc/containerd/certs.d", "/etc/docker/certs.d"});
+  CHECK(containerd_with(mirrors).refusal.empty());
+  CHECK(containerd_with(mirrors).pulls_locally_because == "registry.mirrors");
+  CHECK_FALSE(containerd_with(mirrors, {2, 2, 1}).refusal.empty());
+  CHECK_FALSE(containerd_with(mirrors + "registry.config_path = '/a'").refusal.empty());
+  CHECK_THROWS_WITH(containerd_with("imports = ['gone.toml']"), test::contains("/gone.toml"));
 }
 
 TEST_CASE("a short name means its alias, or else the name in each search registry") {

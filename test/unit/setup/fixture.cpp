@@ -8,6 +8,7 @@
 
 #include "pulld/config/load.hpp"
 #include "pulld/config/yaml.hpp"
+#include "pulld/runtime_config/containerd_dump.hpp"
 #include "support/catch.hpp"
 
 namespace pulld::test {
@@ -126,6 +127,7 @@ FakeNode::FakeNode(const std::string& flavour) {
   }
   write("/usr/bin/unpigz", "");
   fs::create_directories(path("/run/systemd/system"));
+  if (flavour == "nodeadm") containerd_version = "2.0.6";  // Its config is of format 3.
   const bool rancher = flavour == "k3s" || flavour == "rke2";
   runs = {{rancher ? flavour + "-agent.service" : "kubelet.service", 1}, {"containerd.service", 1}};
 }
@@ -180,6 +182,9 @@ setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
   if (arguments.at(1) == "--version") {
     return {0, "containerd github.com/containerd/containerd v" + containerd_version + " 0a1b\n"};
   }
+  if (arguments.size() > 2 && arguments[arguments.size() - 2] == "config") {
+    return dump_containerd_config(arguments);
+  }
   const std::string& unit = arguments.back();
   if (arguments[1] == "show" && unit == "pulld.service") return {0, pulld_properties};
   if (arguments[1] == "show") {
@@ -196,6 +201,22 @@ setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
   if (arguments[1] == "stop") runs.erase(unit);
   if (after_systemctl) after_systemctl(systemctl_calls.back());
   return {};
+}
+
+// The end-to-end tests hold this prediction against the real containerd.
+setup::CommandResult FakeNode::dump_containerd_config(const std::vector<std::string>& arguments) {
+  const std::string file = arguments.at(1) == "--config" ? arguments.at(2) : containerd_config;
+  const Tree tree{name_of(parent_of(file)).starts_with("pullctl-") ? Path{"/"} : dir_.path()};
+  const auto version = runtime_config::find_version(containerd_version).value();
+  std::ostringstream dump;
+  try {
+    toml::table settings = runtime_config::predict_dump(tree, {tree, file, version}, version);
+    settings.insert("oom_score", 0);
+    dump << "time=\"12:00\" level=warning msg=\"Configuration migrated\"\n" << settings;
+  } catch (const std::runtime_error& error) {
+    return {1, std::string{"containerd: "} + error.what() + '\n'};
+  }
+  return {0, dump.str()};
 }
 
 Output FakeNode::capture(const std::function<int(const setup::Environment&)>& command) {

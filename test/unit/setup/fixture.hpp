@@ -65,6 +65,7 @@ class FakeNode {
  private:
   Output capture(const std::function<int(const setup::Environment&)>& command);
   setup::CommandResult run(const std::vector<std::string>& arguments);
+  setup::CommandResult dump_containerd_config(const std::vector<std::string>& arguments);
 
   setup::CommandResult run_kubelet(const std::vector<std::string>& arguments) const;
 

@@ -1,6 +1,9 @@
-// Mirrors, the download limit, and doctor's findings.
+// Mirrors, containerd's settings, and doctor's findings.
+
+#include <sstream>
 
 #include "setup/edits.hpp"
+#include "setup/runtime.hpp"
 #include "support/catch.hpp"
 #include "unit/setup/fixture.hpp"
 
@@ -14,8 +17,30 @@ const std::string mark = "  # added by pullctl setup\n";
 const std::string hub_hosts = "/etc/containerd/certs.d/docker.io/hosts.toml";
 const std::string mirrors_file = "/etc/pulld/config.d/50-mirrors.yaml";
 
+const std::string certificate = "-----BEGIN CERTIFICATE-----\n";
+const std::string cri_table = "[plugins.\"io.containerd.grpc.v1.cri\"";
+const std::string images_table = "[plugins.\"io.containerd.cri.v1.images\"";
+const std::string default_folder = "/etc/containerd/certs.d/_default";
+const std::string with_hosts_folder =
+    "version = 2\n" + cri_table + ".registry]\nconfig_path = '/etc/containerd/certs.d'\n";
+
+void want_hub_mirror(const FakeNode& node, const std::string& more = {}) {
+  node.write(
+      mirrors_file,
+      pulld_yaml("registryMirrors:\n  docker.io:\n    endpoints: [https://m.example]\n" + more));
+}
+
+// Returns the error of a setup that has to refuse and change nothing.
+std::string refusal(FakeNode& node, const setup::SetupOptions& options = {}) {
+  const auto before = node.snapshot();
+  const Output output = node.setup(options);
+  CHECK(output.status == 1);
+  CHECK(node.snapshot() == before);
+  return output.err;
+}
+
 void want_mirrors(const FakeNode& node) {
-  node.write("/etc/ssl/mirror.pem", "CERTIFICATE\n");
+  node.write("/etc/ssl/mirror.pem", certificate);
   node.write(mirrors_file, pulld_yaml(R"(registryMirrors:
   docker.io:
     endpoints: [https://z.example/hub, "http://a.example:5000"]
@@ -53,8 +78,8 @@ ca = "/etc/ssl/mirror.pem"
 }
 
 TEST_CASE("config_path goes where containerd will read it") {
-  const std::string cri = "[plugins.\"io.containerd.grpc.v1.cri\"";
-  const std::string images = "[plugins.\"io.containerd.cri.v1.images\"";
+  const std::string cri = cri_table;
+  const std::string images = images_table;
   const std::string line = "config_path = \"/etc/containerd/certs.d\"" + mark;
   const std::string replaced = "# replaced by pullctl setup: ";
   using Case = std::tuple<std::string, std::string, std::string>;
@@ -67,6 +92,15 @@ TEST_CASE("config_path goes where containerd will read it") {
            "version = 2\n" + cri + ".registry]\n" + replaced + "  config_path = ''\n" + line},
       Case{"1.7.20", "version = 2\n" + cri + ".registry]\nconfig_path = '/a:/b'\n",
            "version = 2\n" + cri + ".registry]\nconfig_path = '/a:/b'\n"},
+      Case{
+          "1.7.20", "version = 2\n" + cri + "]\nregistry.config_path = ''\n",
+          "version = 2\n" + cri + "]\n" + replaced + "registry.config_path = ''\nregistry." + line},
+      // An older table would replace this one, and its headers with it.
+      Case{"2.1.4", "version = 2\n" + images + ".registry.headers]\nA = ['b']\n",
+           "version = 2\n" + images + ".registry.headers]\nA = ['b']\n" + images + ".registry]" +
+               mark + line},
+      Case{"2.1.4", "version = 2\n" + cri + ".registry]\n",
+           "version = 2\n" + cri + ".registry]\n" + line},
       Case{"2.2.0", "version = 3\n" + images + ".registry]\nconfig_path = '/a:/b'\n",
            "version = 3\n" + images + ".registry]\n" + replaced + "config_path = '/a:/b'\n" +
                "config_path = \"/a\"" + mark});
@@ -99,30 +133,221 @@ config_path = "/etc/containerd/certs.d"
         (node.containerd_version == "1.7.20"));
 }
 
-TEST_CASE("other people's registry settings are left alone, and named") {
-  const std::string cri = "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"";
+TEST_CASE("a mirror that cannot be put in force is refused, and the file is named") {
+  const std::string cri = "version = 2\n" + cri_table;
   using Case = std::tuple<std::string, std::string, std::string>;
   const auto [flavour, path, text] = GENERATE_COPY(
-      Case{"kubeadm", hub_hosts, "server = 'https://theirs.example'\n"},
-      Case{"kubeadm", "/etc/containerd/certs.d/origin.example_8443_/hosts.toml", ""},
-      Case{"nodeadm", "/etc/docker/certs.d/docker.io/ca.crt", ""},
+      Case{"nodeadm", hub_hosts, "server = 'https://theirs.example'\n"},
+      Case{"nodeadm", "/etc/containerd/certs.d/origin.example_8443_/hosts.toml", ""},
+      Case{"nodeadm", default_folder + "/hosts.toml", "[host"},
+      Case{"nodeadm", containerd_config, "version = 3\n"},
+      Case{"kubeadm", containerd_config, cri + ".registry.mirrors.'docker.io']\nendpoint = []\n"},
       Case{"kubeadm", containerd_config, cri + ".registry.mirrors.x]\nendpoint = []\n"},
       Case{"kubeadm", containerd_config, cri + "]\nregistry = {headers = {}}\n"},
+      Case{"kubeadm", "/etc/ssl/mirror.pem", "not PEM"},
       Case{"generic", "/etc/containers/registries.conf",
            "[[registry]]\nlocation = 'docker.io'\nblocked = true\n"});
+  CAPTURE(flavour, text);
   FakeNode node{flavour};
+  node.set_up({.restart_kubelet = true});
   want_mirrors(node);
   node.write(path, text);
-  CHECK_THAT(node.set_up({.restart_kubelet = true, .restart_runtime = true}), contains(path));
-  CHECK(node.read(path) == text);
-  CHECK(findings(node) == Words{"mirrors"});
+  CHECK_THAT(refusal(node), contains(path));
+  CHECK(std::ranges::count(findings(node), "mirrors") == 1);
+  CHECK_THAT(node.doctor().out, contains(path));
+}
+
+TEST_CASE("someone else's file that has the mirror already is enough") {
+  FakeNode node;
+  node.write(containerd_config, with_hosts_folder);
+  node.write(hub_hosts, "[host.'m.example/v2']\n");
+  want_hub_mirror(node);
+  node.set_up({.restart_kubelet = true});
+  CHECK(node.read(hub_hosts) == "[host.'m.example/v2']\n");
+  CHECK(findings(node).empty());
 }
 
 TEST_CASE("a mirror's CA has to exist") {
   FakeNode node;
   want_mirrors(node);
   node.remove("/etc/ssl/mirror.pem");
-  CHECK_THAT(node.setup().err, contains("/etc/ssl/mirror.pem"));
+  CHECK_THAT(refusal(node), contains("/etc/ssl/mirror.pem"));
+}
+
+TEST_CASE("a mirror keeps all that _default gave, and follows it") {
+  FakeNode node;
+  node.write(containerd_config, with_hosts_folder);
+  node.write(default_folder + "/hosts.toml", R"(ca = "site.pem"
+client = [["/k/a.pem", "a.key"]]
+header.Authorization = "hunter2"
+[host."https://z.example"]
+skip_verify = true
+[host."https://m.example".header]
+X-Site = ["a", "b"]
+[host."http://a.example"]
+)");
+  want_hub_mirror(node);
+  node.set_up({.restart_kubelet = true});
+  CHECK(node.read(hub_hosts) ==
+        header + R"(# It repeats what it hides in "/etc/containerd/certs.d/_default".
+client = [["/k/a.pem", "/etc/containerd/certs.d/_default/a.key"]]
+ca = "/etc/containerd/certs.d/_default/site.pem"
+[header]
+"Authorization" = "hunter2"
+
+[host."https://m.example"]
+capabilities = ["pull", "resolve"]
+[host."https://m.example".header]
+"X-Site" = ["a", "b"]
+
+[host."https://z.example"]
+skip_verify = true
+
+[host."http://a.example"]
+)");
+  CHECK(findings(node).empty());
+  CHECK_THAT(node.set_up(), contains("No file needs a change"));
+
+  node.write(default_folder + "/hosts.toml", "[host.'https://later.example']\n");
+  CHECK(findings(node) == Words{"mirrors"});
+  want_hub_mirror(node, "    fallBackToOrigin: false\n");
+  node.set_up();
+  CHECK_THAT(node.read(hub_hosts), contains("server = \"https://later.example\"") &&
+                                       contains("m.example") && !contains("z.example"));
+  CHECK(findings(node).empty());
+}
+
+TEST_CASE("a mirror does not hide a registry's certificate files") {
+  const std::string folder = GENERATE(as<std::string>{}, "/etc/containerd/certs.d/docker.io",
+                                      "/etc/docker/certs.d/docker.io", default_folder);
+  FakeNode node{"nodeadm"};
+  for (const char* name : {"/ca.crt", "/node.cert", "/node.key"}) node.write(folder + name, "");
+  want_hub_mirror(node);
+  const auto stock = node.snapshot();
+  node.set_up();
+  CHECK_THAT(node.read(hub_hosts),
+             contains("client = [[\"" + folder + "/node.cert\", \"" + folder + "/node.key\"]]\n" +
+                      "ca = \"" + folder + "/ca.crt\"\n\n[host."));
+  CHECK_THAT(node.set_up(), contains("No file needs a change"));
+  node.undo();
+  CHECK(node.snapshot() == stock);
+}
+
+TEST_CASE("an empty folder that keeps _default from a registry is not taken over") {
+  FakeNode node;
+  node.write(containerd_config, with_hosts_folder);
+  node.write(default_folder + "/hosts.toml", "[host]\n");
+  std::filesystem::create_directory(node.path("/etc/containerd/certs.d/docker.io"));
+  want_hub_mirror(node);
+  CHECK_THAT(refusal(node), contains("the empty folder /etc/containerd/certs.d/docker.io"));
+}
+
+TEST_CASE("files that containerd has never read stay unread, and those that it reads stay read") {
+  const std::string theirs = "/etc/containerd/certs.d/quay.io/hosts.toml";
+  const std::string elsewhere = "server = 'https://gone.example'\n[host]\n";
+  FakeNode node;
+  want_hub_mirror(node);
+  SECTION("there before setup") {
+    node.write(theirs, elsewhere);
+    CHECK_THAT(node.set_up(), contains("does not read /etc/containerd/certs.d today"));
+    CHECK_THAT(node.read(containerd_config), contains("\"/etc/containerd/pulld-certs.d\""));
+    CHECK(node.has("/etc/containerd/pulld-certs.d/docker.io/hosts.toml"));
+  }
+  SECTION("added after it") {
+    node.set_up();
+    CHECK(node.has(hub_hosts));
+    node.write(theirs, elsewhere);
+  }
+  CHECK_THAT(node.set_up(), contains("No file needs a change"));
+}
+
+TEST_CASE("beside the older registry tables, a mirror becomes one of them") {
+  FakeNode node;
+  const std::string theirs =
+      "version = 2\n" + cri_table + ".registry.mirrors.'*']\nendpoint = ['https://all.example']\n";
+  node.write(containerd_config, theirs);
+  node.write("/etc/ssl/mirror.pem", certificate);
+  want_hub_mirror(node, "    caFile: /etc/ssl/mirror.pem\n");
+  node.set_up({.restart_kubelet = true, .restart_runtime = true});
+  CHECK(node.read(containerd_config) ==
+        theirs + cri_table + ".registry.configs.\"m.example\".tls]" + mark +
+            "ca_file = \"/etc/ssl/mirror.pem\"" + mark + cri_table +
+            ".registry.mirrors.\"docker.io\"]" + mark +
+            R"(endpoint = ["https://m.example", "https://all.example"])" + mark);
+  CHECK(findings(node).empty());
+}
+
+TEST_CASE(
+    "older registry tables that arrive after setup are noticed, and a second run makes room") {
+  FakeNode node;
+  node.containerd_version = "2.0.6";
+  node.write(containerd_config, "version = 3\nimports = ['/etc/containerd/conf.d/*.toml']\n");
+  want_hub_mirror(node);
+  node.set_up({.restart_kubelet = true, .restart_runtime = true});
+  node.write("/etc/containerd/conf.d/site.toml",
+             images_table + ".registry.mirrors.'a.example']\nendpoint = ['https://b.example']\n");
+  CHECK_THAT(node.doctor().out, contains("containerd would not start"));
+  node.set_up({.restart_runtime = true});
+  CHECK_THAT(node.read(containerd_config), contains("m.example") && !contains("config_path"));
+  CHECK(findings(node).empty());
+}
+
+TEST_CASE("containerd's program and file are those of its unit") {
+  const std::string unit = "/etc/systemd/system/containerd.service";
+  FakeNode node;
+  want_hub_mirror(node);
+  SECTION("behind env") {
+    node.write(unit,
+               "[Service]\nExecStart=/usr/bin/env A=/containerd /opt/containerd -c /c.toml\n");
+    node.write("/c.toml", "version = 2\n");
+    node.set_up();
+    CHECK_THAT(node.read("/c.toml"), contains("config_path"));
+    CHECK(node.read(containerd_config) == "version = 2\n");
+  }
+  SECTION("behind a script") {
+    const std::string script = GENERATE("/opt/start.sh", "/opt/containerd");
+    node.write(unit, "[Service]\nExecStart=" + script + '\n');
+    node.write(script, "#!/bin/sh\nexec /usr/bin/containerd --config /c.toml\n");
+    CHECK_THAT(refusal(node), contains(script));
+    node.remove(mirrors_file);
+    node.set_up();
+    CHECK_THAT(node.doctor().out, contains("not checked: containerd's settings"));
+  }
+  SECTION("another containerd than the kubelet's") {
+    node.append(containerd_config, "grpc.address = '/run/docker/containerd.sock'\n");
+    CHECK_THAT(refusal(node), contains("is for the one at /run/docker/containerd.sock"));
+  }
+}
+
+TEST_CASE("containerd is asked again after the writes, and no value is shown") {
+  FakeNode node;
+  const Tree tree{node.path("/"), node.path("/")};
+  std::ostringstream unused;
+  const setup::Environment environment{
+      .out = unused, .err = unused, .run = [](const Words& command) -> setup::CommandResult {
+        if (command.back() == "--version") return {0, "containerd x v2.1.4"};
+        return {0, command.size() == 3 ? "root = '/secret'\n" : "root = '/a'\n"};
+      }};
+  const setup::Runtime runtime =
+      setup::read_runtime(tree, setup::find_layout(tree, ""), environment);
+  setup::Plan plan{.node = tree};
+  plan.write(setup::Reader::runtime, containerd_config, node.read(containerd_config));
+  CHECK_THROWS_WITH(setup::verify_runtime(tree, plan, runtime),
+                    "containerd's settings are not those that setup planned: root");
+}
+
+TEST_CASE("a longer imagePullProgressTimeout is not cut short by the runtime's own") {
+  const std::string timeout = GENERATE("15m", "0s");
+  const auto [flavour, file] = GENERATE(table<std::string, std::string>(
+      {{"kubeadm", containerd_config}, {"generic", "/etc/crio/crio.conf.d/99-pulld.conf"}}));
+  FakeNode node{flavour};
+  node.write("/etc/crio/crio.conf.d/10.conf", "[crio.image]\npull_progress_timeout = '5m'\n");
+  node.set_up({.restart_kubelet = true});
+  node.append("/etc/pulld/config.yaml", "imagePullProgressTimeout: " + timeout + '\n');
+  CHECK(findings(node) == Words{"runtime-progress-timeout"});
+  node.set_up({.restart_runtime = true});
+  CHECK_THAT(node.read(file), contains("pull_progress_timeout = \"" + timeout + '"'));
+  CHECK(findings(node).empty());
 }
 
 TEST_CASE("mirrors become a drop-in of CRI-O's registries.conf") {
@@ -146,7 +371,7 @@ prefix = "origin.example:8443"
 location = "m.example"
 )");
   CHECK(node.read("/etc/containers/certs.d/m.example/pulld-origin.example:8443.crt") ==
-        header + "CERTIFICATE\n");
+        header + certificate);
   CHECK(setup::toml_quote("a\"\\\n\x1b") == R"("a\"\\\n\u001B")");
 }
 
@@ -184,7 +409,7 @@ TEST_CASE("a generated config.toml is never edited") {
   const std::string said = node.set_up({.lift_download_limit = true});
   CHECK(node.read(folder + "/config.toml") == generated);
   CHECK(node.has(folder + "/certs.d/docker.io/hosts.toml"));
-  CHECK(node.has(folder + "/config-v3.toml.d/pulld.toml") == imports);
+  CHECK(node.has(folder + "/config-v3.toml.d/00-pulld.toml") == imports);
   CHECK((said.find("Put max_concurrent_downloads = 48 under") == std::string::npos) == imports);
 }
 

@@ -60,6 +60,7 @@ TEST_CASE("parallel unpacking is only for versions that unpack rightly") {
   CAPTURE(version);
   TunedNode node;
   node.containerd_version = version;
+  node.write(containerd_config, "version = 2\n");
   node.set_up(both);
   CHECK(node.has_line("max_concurrent_unpacks") == is_safe);
 }
@@ -92,14 +93,53 @@ TEST_CASE("the operator's higher values stay") {
   CHECK(node.read(containerd_config) == "version = 3\n" + own);
 }
 
-TEST_CASE("in an image, an older format is not tuned until setup runs on the node") {
+TEST_CASE("in an image without containerd, only what suits every version is tuned") {
   TunedNode node;
-  node.write(containerd_config, "version = 2\n");
   node.live = false;
-  CHECK_THAT(node.set_up(both), contains("Nothing was tuned: containerd's version is unknown"));
+  node.write(containerd_config, "version = 2\n" + images + "discard_unpacked_layers = true\n");
+  CHECK_THAT(node.setup(both).err, contains("its version is unknown here"));
+
+  node.write(containerd_config, "version = 2\n");
+  node.set_up(both);
+  CHECK(node.has_line("max_concurrent_downloads = 48"));
+  CHECK_FALSE(node.has_line("max_concurrent_unpacks"));
   node.live = true;
   node.set_up();
   CHECK(node.has_line("max_concurrent_unpacks"));
+}
+
+TEST_CASE("a containerd that cannot run here still tells its version") {
+  TunedNode node;
+  node.live = false;
+  node.containerd_version = "";
+  node.write("/usr/bin/containerd",
+             std::string(mebibyte - 150, '\xff') +
+                 "-ldflags=\"-X github.com/containerd/containerd/v2/version.Version=v2.3.14\"");
+  node.set_up(both);
+  CHECK(node.has_line("max_concurrent_unpacks"));
+}
+
+TEST_CASE("a setting goes into the drop-in that has the last word") {
+  const std::string drop_in = "/etc/containerd/conf.d/50-site.toml";
+  TunedNode node{"imports = [\n  '/etc/containerd/conf.d/*.toml',\n]\n"};
+  node.write(drop_in,
+             "version = 2\n[plugins.'io.containerd.grpc.v1.cri']\nmax_concurrent_downloads = 6\n");
+  node.set_up({.lift_download_limit = true});
+  CHECK_THAT(node.read(drop_in), contains("\nmax_concurrent_downloads = 48"));
+  CHECK_FALSE(node.has_line("max_concurrent_downloads"));
+}
+
+TEST_CASE("doctor notices a setting of setup's that the node has outgrown") {
+  const std::string drop_in = "/etc/containerd/conf.d/50-site.toml";
+  TunedNode node{"imports = ['conf.d/*.toml']\n"};
+  node.write(drop_in, images + "discard_unpacked_layers = true\n");
+  const setup::SetupOptions lift{
+      .lift_download_limit = true, .restart_kubelet = true, .restart_runtime = true};
+  node.set_up(lift);
+  node.remove(drop_in);
+  CHECK(findings(node) == std::vector<std::string>{"runtime-outdated"});
+  node.set_up(lift);
+  CHECK_THAT(node.read(containerd_config), contains("transfer") && !contains("images"));
 }
 
 TEST_CASE("a journal from before these flags still opens, and undoes") {
