@@ -260,6 +260,7 @@ TEST_CASE("the installer takes the kubelet off a pulld that stays down", "[.slow
   }
   SECTION("before its pod ends") {
     pod.terminate();
+    CHECK_THAT(pod.log(), contains("the kubelet now pulls without it"));
   }
   CHECK(host.read("/run/kubelet.flags") == "--config=/var/lib/kubelet/config.yaml\n");
 }
