@@ -34,6 +34,8 @@ if [[ ! -d $tree ]]; then
   rm "$tree.partial"/var/cache/apt/archives/*.deb "$tree.partial"/var/lib/apt/lists/*_*
   mv "$tree.partial" "$tree"
 fi
+# A machine makes its own devices, and in a user namespace it could not copy these.
+find "$tree/dev" -type c -delete
 flock --unlock "$lock"
 
 mkdir -p "$out"
