@@ -171,7 +171,9 @@ void Machine::enable(const std::string& unit) const {
 Output Machine::run(const std::vector<std::string>& argv) const {
   if (init_pid_.empty()) throw std::logic_error{"the machine is off"};
   Command command{.argv = {"nsenter", "--target", init_pid_, "--mount", "--pid", "--net", "--ipc",
-                           "--uts", "--cgroup"}};
+                           "--uts", "--cgroup"},
+                  // The test's own temporary folder is not on the machine.
+                  .env = {{"TMPDIR", std::nullopt}}};
   command.argv.insert(command.argv.end(), argv.begin(), argv.end());
   return test::run(command);
 }
