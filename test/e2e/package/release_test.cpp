@@ -175,9 +175,10 @@ TEST_CASE("a node goes back to 0.1.0 as the manual says, and forward again", "[.
   const Commands commands = prepare(debian, kind);
   debian.must(commands.install_new);
   const Snapshot stock = settings_of(debian);
-  debian.must({"pullctl", "setup", "--mode", "observe", "--restart-kubelet"});
   debian.check_pull();
   debian.pull_halfway("app").cancel();
+  debian.must({"pullctl", "setup", "--mode", "observe", "--restart-kubelet"});
+  REQUIRE_FALSE(debian.backend.node.leases().empty());
 
   if (kind == "tarball") debian.must(commands.remove);
   debian.must(commands.install_old);
