@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "edits.hpp"
+#include "hosts_file.hpp"
 #include "pulld/base/files.hpp"
 #include "watch_files.hpp"
 #include "writable.hpp"
@@ -103,7 +104,9 @@ void put(const Tree& node, const std::string& path, Reader reader, const Content
   make_folders(node, path);
   const bool copies_variables =
       reader == Reader::watch && without_variable_values(content) != content;
-  replace_file(node.on_disk(path), *content, copies_variables);
+  const bool copies_headers =
+      reader == Reader::mirrors && without_header_values(content) != content;
+  replace_file(node.on_disk(path), *content, copies_variables || copies_headers);
 }
 
 }  // namespace

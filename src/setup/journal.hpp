@@ -36,6 +36,9 @@ class Journal {
   // Whether a file that setup wrote for this reader is there.
   bool has_file_for(Reader reader) const;
 
+  // Whether someone has edited a file that is wholly setup's.
+  bool was_edited(const std::string& path) const { return revert(path).loses_edit; }
+
   // Throws std::runtime_error if one of the files, or the journal itself, cannot be written.
   void check_writable(const std::vector<Change>& changes) const;
 

@@ -9,6 +9,7 @@
 #include "editor.hpp"
 #include "flavour.hpp"
 #include "kubelet_probe.hpp"
+#include "mirrors.hpp"
 #include "pulld_service.hpp"
 #include "unit_file.hpp"
 #include "watch_service.hpp"
@@ -16,7 +17,7 @@
 namespace pulld::setup {
 namespace {
 
-// The runtime's files and crictl's do not depend on the kubelet's, and stay as they are.
+// The runtime's config and crictl's do not depend on the kubelet's, and stay as they are.
 std::vector<Change> changes_for(const Journal& journal, const Plan& plan,
                                 const std::vector<Reader>& readers) {
   std::vector<Change> changes = journal.changes_to(plan.files);
@@ -71,6 +72,21 @@ void release_kubelet(Editor& editor, const Environment& environment) {
   editor.apply(changes);
 }
 
+// containerd reads these files at each pull. A failure here is no reason to leave pulld.
+void follow_default_hosts(Editor& editor, const Environment& environment) {
+  try {
+    std::vector<Change> changes = outdated_hosts_files(editor.journal, environment);
+    std::erase_if(changes,
+                  [&](const Change& change) { return editor.journal.was_edited(change.path); });
+    if (changes.empty()) return;
+    editor.journal.check_writable(changes);
+    editor.write(changes);
+    editor.journal.finish();
+  } catch (const std::runtime_error& error) {
+    editor.note(fmt::format("The mirrors stay as they are: {}.", error.what()));
+  }
+}
+
 }  // namespace
 
 void refresh(Editor& editor, const Environment& environment, SetupReport& report) {
@@ -83,6 +99,7 @@ void refresh(Editor& editor, const Environment& environment, SetupReport& report
     release_kubelet(editor, environment);
     throw std::runtime_error(fmt::format("the kubelet starts without pulld: {}", error.what()));
   }
+  follow_default_hosts(editor, environment);
 }
 
 }  // namespace pulld::setup

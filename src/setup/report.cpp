@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "edits.hpp"
+#include "hosts_file.hpp"
 #include "pulld/base/text.hpp"
 #include "watch_files.hpp"
 
@@ -19,6 +20,10 @@ const char* action_of(const Change& change) {
 }
 
 std::string diff_of(const Change& change) {
+  if (change.reader == Reader::mirrors) {
+    return diff(change.path, without_header_values(change.before),
+                without_header_values(change.after));
+  }
   if (change.reader != Reader::watch) return diff(change.path, change.before, change.after);
   return diff(change.path, without_variable_values(change.before),
               without_variable_values(change.after));

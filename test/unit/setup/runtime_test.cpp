@@ -217,6 +217,29 @@ skip_verify = true
   CHECK(findings(node).empty());
 }
 
+TEST_CASE("headers that a mirror repeats are not shown, and only root can read them") {
+  FakeNode node;
+  node.write(containerd_config, with_hosts_folder);
+  node.write(default_folder + "/hosts.toml", "header.Authorization = 'hunter2'\n[host]\n");
+  want_hub_mirror(node);
+  CHECK_THAT(node.set_up({.dry_run = true}), contains("Authorization") && !contains("hunter2"));
+  node.set_up();
+  CHECK(node.snapshot().at(hub_hosts).starts_with("100600 "));
+}
+
+TEST_CASE("each start of the kubelet brings a mirror up to date with _default") {
+  FakeNode node;
+  node.write("/usr/bin/pullctl", "");
+  node.write(containerd_config, with_hosts_folder);
+  want_hub_mirror(node);
+  node.set_up({.restart_kubelet = true});
+  const bool is_edited = GENERATE(false, true);
+  if (is_edited) node.append(hub_hosts, "skip_verify = true\n");
+  node.write(default_folder + "/hosts.toml", "[host.'https://later.example']\n");
+  node.set_up({.refresh = true});
+  CHECK_THAT(node.read(hub_hosts), contains(is_edited ? "skip_verify" : "later.example"));
+}
+
 TEST_CASE("a mirror does not hide a registry's certificate files") {
   const std::string folder = GENERATE(as<std::string>{}, "/etc/containerd/certs.d/docker.io",
                                       "/etc/docker/certs.d/docker.io", default_folder);
