@@ -110,7 +110,8 @@ void plan_inline_mirror(Plan& plan, const Runtime& runtime, const ContainerdSett
     if (begins_with(theirs->second, mirror)) return;
     refuse_as_taken(origin, file);
   }
-  const bool lacks_ca = !mirror.ca_file.empty() && stock.config.version[0] >= 2;
+  const bool lacks_ca =
+      !mirror.ca_file.empty() && (stock.config.version[0] >= 2 || runtime.version_is_guessed);
   if (lacks_ca || !mirror.fall_back_to_origin) {
     refuse(origin, fmt::format("{} needs a hosts.toml, which containerd does not take beside the "
                                "registry.mirrors or registry.configs.*.tls tables of {}. Move "
