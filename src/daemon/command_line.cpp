@@ -11,6 +11,7 @@
 
 #include "pulld/base/text.hpp"
 #include "pulld/base/version.hpp"
+#include "pulld/config/duration.hpp"
 
 namespace pulld::daemon {
 namespace {
@@ -30,8 +31,12 @@ void declare(CLI::App& app, Options& options) {
             "A PulldConfiguration or a KubeletConfiguration, in YAML or JSON");
   add_value(app, "--config-dir", "DIR", options.sources.drop_in_dir,
             "Drop-ins (*.conf, *.yaml, *.json) that override the file");
-  app.add_flag("--check-config", options.check_config,
-               "Print the effective settings, or what is wrong with them, and exit");
+  CLI::Option* check =
+      app.add_flag("--check-config", options.check_config,
+                   "Print the effective settings, or what is wrong with them, and exit");
+  app.add_flag("--release-leases", options.release_leases,
+               "Free the disk that a stopped pulld holds in the runtime, and exit")
+      ->excludes(check);
   // As for the kubelet, the bare flag means true.
   app.add_option_function<std::string>(
          "--serialize-image-pulls",
@@ -49,8 +54,22 @@ void declare(CLI::App& app, Options& options) {
             "Pulls that may start at once above that rate");
   add_value(app, "--container-runtime-endpoint", "unix://PATH", flags.container_runtime_endpoint,
             "The runtime's socket; by default containerd's, k3s's or CRI-O's");
+  const auto store_timeout = [&options](const std::string& text) {
+    const std::optional<Duration> timeout = config::parse_duration(text);
+    if (!timeout || *timeout <= Duration{}) {
+      throw CLI::ValidationError{"--hand-over-timeout", "it needs a time such as 90s or 2h"};
+    }
+    options.hand_over_timeout = *timeout;
+  };
+  app.add_option_function<std::string>(
+         "--hand-over-timeout", store_timeout,
+         "How long this process stays for its open calls after a hand-over; 1h by default")
+      ->type_name("TIME")
+      ->take_last();
   app.set_version_flag("--version", fmt::format("pulld {}", version()));
-  app.footer("Flags beat drop-ins, which beat the file. SIGHUP reloads the files. See pulld(8).");
+  app.footer(
+      "Flags beat drop-ins, which beat the file. SIGHUP reloads the files,\n"
+      "and SIGUSR2 hands over to a new process. See pulld(8).");
 }
 
 }  // namespace
@@ -58,7 +77,7 @@ void declare(CLI::App& app, Options& options) {
 std::variant<Options, Exit> parse_command_line(int argc, const char* const* argv) {
   CLI::App app{"Schedules a Kubernetes node's image pulls, between the kubelet and the runtime.",
                "pulld"};
-  Options options;
+  Options options{.arguments = {argv, argv + argc}};
   declare(app, options);
   try {
     app.parse(argc, argv);

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "pulld/config/load.hpp"
+#include "command_line.hpp"
 
 namespace pulld::daemon {
 
-// Serves until SIGTERM or SIGINT, and returns the exit code. Call it before any thread exists.
-int serve(const config::Sources& sources);
+// Serves until SIGTERM, SIGINT or the end of a hand-over, and returns the exit code. Call it before
+// any thread exists.
+int serve(const Options& options);
 
 }  // namespace pulld::daemon

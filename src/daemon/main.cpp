@@ -11,6 +11,7 @@
 #include "configuration.hpp"
 #include "daemon.hpp"
 #include "pulld/config/render.hpp"
+#include "release_leases.hpp"
 
 namespace pulld::daemon {
 namespace {
@@ -50,11 +51,12 @@ void raise_descriptor_limit() {
 
 int run(const Options& options) {
   if (options.check_config) return check_config(options.sources);
+  if (options.release_leases) return release_leases(options.sources);
   forbid_core_dumps();
   raise_descriptor_limit();
   // A log reader or a client that has gone is an error for one write, not the end of pulld.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-  return serve(options.sources);
+  return serve(options);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "service_manager.hpp"
 
 #include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -8,6 +10,7 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <system_error>
+#include <utility>
 
 #include "pulld/base/text.hpp"
 
@@ -17,8 +20,29 @@ namespace {
 // systemd drops a message of over 4 KiB whole.
 constexpr std::size_t status_bytes = 500;
 
+struct Route {
+  Descriptor supervisor;
+  std::optional<pid_t> supervisor_pid;
+  bool signed_off = false;
+};
+
+Route& route() {
+  static Route route;
+  return route;
+}
+
 void notify(const std::string& message) {
-  ::sd_notify(0, message.c_str());
+  if (route().signed_off) return;
+  if (route().supervisor) {
+    ::send(route().supervisor.get(), message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  } else {
+    ::sd_notify(0, message.c_str());
+  }
+}
+
+bool is_set_to(const char* name, const std::string& value) {
+  const char* found = std::getenv(name);
+  return found != nullptr && found == value;
 }
 
 // A line break in the text would start another command.
@@ -67,6 +91,37 @@ void report_stopping() {
 
 void report_failure(std::string_view status) {
   notify(status_line(status));
+}
+
+void sign_off(std::optional<pid_t> successor) {
+  if (successor) notify(fmt::format("MAINPID={}", *successor));
+  route().signed_off = true;
+}
+
+void inherit_from(pid_t parent) {
+  for (const char* name : {"LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"}) {
+    if (is_set_to(name, std::to_string(parent))) {
+      ::setenv(name, std::to_string(::getpid()).c_str(), 1);
+    }
+  }
+}
+
+bool wants_supervisor() {
+  return is_set_to("PULLD_SUPERVISOR", "1");
+}
+
+void report_through(Descriptor supervisor) {
+  route() = {.supervisor = std::move(supervisor), .supervisor_pid = ::getppid()};
+}
+
+std::optional<pid_t> supervisor() {
+  return route().supervisor_pid;
+}
+
+void leave_supervisor() {
+  ::prctl(PR_SET_PDEATHSIG, 0);
+  notify(std::string{leave_supervisor_message});
+  sign_off(std::nullopt);
 }
 
 }  // namespace pulld::daemon::service_manager

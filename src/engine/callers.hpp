@@ -22,6 +22,7 @@ struct Caller {
   std::optional<std::string> outage_of;  // See Admission.
   scheduler::Priority priority = scheduler::Priority::normal;
   std::string pod_uid;
+  bool served_before = false;  // By an attempt of the pulld before this one.
 };
 
 // The callers that have no answer yet, by id and by pod.

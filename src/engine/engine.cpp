@@ -10,6 +10,7 @@
 
 #include "admission.hpp"
 #include "callers.hpp"
+#include "expected_callers.hpp"
 #include "kept_images.hpp"
 #include "pod_service.hpp"
 #include "pre_pulls.hpp"
@@ -40,6 +41,11 @@ Credentials credentials_of(const std::string& request) {
   return parsed ? parsed->credentials : Credentials{};
 }
 
+bool is_merge(const scheduler::Effect& effect) {
+  const auto* event = std::get_if<scheduler::Event>(&effect);
+  return event != nullptr && std::holds_alternative<scheduler::event::Merged>(event->what);
+}
+
 }  // namespace
 
 class Engine::Impl final : public PodService::Host {
@@ -62,6 +68,8 @@ class Engine::Impl final : public PodService::Host {
 
   CallerId submit(Submission submission, rpc::Respond respond) override {
     const CallerId id{++callers_seen_};
+    auto claim =
+        submission.prefetch ? ExpectedCallers::Claim{} : expected_.claim(submission.request);
     Admission admission = admit(id, submission, settings_, naming());
     telemetry_.wait_began(id, admission.request, submission.from_cri);
     if (auto refusal = refusal_of(submission, admission)) {
@@ -71,6 +79,9 @@ class Engine::Impl final : public PodService::Host {
     }
     scheduler::Request& request = admission.request;
     if (request.by_digest) note_asked_by_digest(admission.name);
+    request.already_runs = claim.attempt && backend().state.reachable;
+    // The adopted attempt began after this caller first asked, so its tag needs no later one.
+    request.by_digest |= claim.served;
     request.pod_priority = pod_service_.pods().priority(request.pod_uid);
     Prefetches::Head head;
     if (!request.prefetch && !request.pod_uid.empty()) {
@@ -80,7 +91,16 @@ class Engine::Impl final : public PodService::Host {
       pod_service_.note_call();
     }
     callers_.add(id, make_caller(std::move(submission), admission, std::move(respond)));
-    apply(scheduler_.submit(now(), id, request));
+    callers_.find(id)->served_before = claim.served;
+    const scheduler::Effects effects = scheduler_.submit(now(), id, request);
+    // A pull that others have queued needs an attempt that begins after they asked.
+    if (request.already_runs && std::ranges::none_of(effects, is_merge)) {
+      adopting_ = {id, std::move(claim)};
+    }
+    carry_out_all(effects);
+    adopting_ = {};
+    if (request.already_runs) apply_pause();
+    deliver();
     if (head.is_own) withdraw(*head.caller);
     return id;
   }
@@ -124,8 +144,8 @@ class Engine::Impl final : public PodService::Host {
   }
 
   void pause_admissions(Duration duration) {
-    const Instant from = now();
-    apply(scheduler_.pause_admissions(from, from + duration));
+    paused_until_ = now() + duration;
+    apply_pause();
   }
 
   void reconfigure(config::Settings settings) {
@@ -150,6 +170,49 @@ class Engine::Impl final : public PodService::Host {
     pre_pulls_.want({}, false);
     enable_prefetches();
     deliver();
+  }
+
+  Unfinished let_go() {
+    Unfinished left{.leases = runtime_.let_go(),
+                    .paused_for = std::max(paused_until_ - now(), Duration{})};
+    const auto is_served = [this](const scheduler::Waiter& waiter) {
+      return !waiter.prefetch && scheduler_.is_served(waiter.caller);
+    };
+    for (const scheduler::PullStatus& pull : status()) {
+      const auto open = pull.prefetch ? runtime::Attempt{} : runtime_.detach(pull.pull);
+      if (!open.adopted) continue;
+      const bool answers = open.answers && std::ranges::any_of(pull.waiters, is_served);
+      auto& callers = left.running.emplace_back(Unfinished::Pull{open.adopted}).callers;
+      for (const scheduler::Waiter& waiter : pull.waiters) {
+        const Caller* caller = callers_.find(waiter.caller);
+        if (waiter.prefetch || caller == nullptr) continue;
+        callers.push_back(
+            {caller->request, answers && (is_served(waiter) || caller->served_before)});
+      }
+    }
+    shut_down();
+    return left;
+  }
+
+  void take_over(Unfinished left) {
+    for (runtime::PullLease& lease : left.leases) {
+      lease.has_open_attempt = std::ranges::any_of(left.running, [&lease](const auto& pull) {
+        return pull.attempt->facts().lease == lease.id;
+      });
+    }
+    runtime_.inherit(left.leases);
+    expected_ = ExpectedCallers{std::move(left.running)};
+    pause_admissions(left.paused_for);
+  }
+
+  void end_take_over() {
+    expected_ = {};
+    apply_pause();
+  }
+
+  std::shared_ptr<const std::string> request_of(CallerId id) {
+    const Caller* caller = callers_.find(id);
+    return caller == nullptr ? nullptr : caller->request;
   }
 
   void on_backend_change(std::function<void()> changed) { listener_ = std::move(changed); }
@@ -187,6 +250,13 @@ class Engine::Impl final : public PodService::Host {
   [[nodiscard]] bool stops_pulls_of_gone_pods() const override { return !observes_only(); }
   [[nodiscard]] std::vector<std::string> pre_pull_images() const {
     return observes_only() ? std::vector<std::string>{} : settings_.pre_pull_images;
+  }
+
+  // The attempts that are yet to be adopted count against the limits, so nothing else may start.
+  void apply_pause() {
+    const Instant held_until =
+        expected_.has_attempts() ? now() + std::chrono::minutes{1} : Instant{};
+    apply(scheduler_.pause_admissions(now(), std::max(paused_until_, held_until)));
   }
 
   Naming naming() {
@@ -340,7 +410,8 @@ class Engine::Impl final : public PodService::Host {
 
   void carry_out(const scheduler::StartAttempt& start) {
     const Caller& caller = callers_.at(start.caller);
-    const runtime::Attempt& attempt = caller.attempt;
+    runtime::Attempt attempt = caller.attempt;
+    if (adopting_.first == start.caller) adopt(attempt, std::exchange(adopting_, {}).second);
     auto ended = [this, pull = start.pull, request = attempt.request,
                   prefetch = caller.submission.prefetch](rpc::Reply reply,
                                                          const scheduler::AttemptResult& result) {
@@ -352,6 +423,15 @@ class Engine::Impl final : public PodService::Host {
       apply(scheduler_.complete(now(), pull, result));
     };
     runtime_.start_attempt(start.pull, attempt, start.from_zero, std::move(ended));
+  }
+
+  // An attempt that was sent for another caller may have used a login that this one lacks.
+  static void adopt(runtime::Attempt& attempt, ExpectedCallers::Claim claim) {
+    if (!claim.served) {
+      attempt.secrecy = claim.attempt->facts().is_private ? Secrecy::kept : Secrecy::none;
+    }
+    attempt.adopted = std::move(claim.attempt);
+    attempt.answers = claim.served;
   }
 
   void carry_out(const scheduler::StopAttempt& stop) { runtime_.stop_attempt(stop.pull); }
@@ -459,6 +539,9 @@ class Engine::Impl final : public PodService::Host {
 
   std::uint64_t callers_seen_ = 0;
   Callers callers_;
+  Instant paused_until_;  // By the operator.
+  ExpectedCallers expected_;
+  std::pair<CallerId, ExpectedCallers::Claim> adopting_;  // While that caller is submitted.
   std::set<std::string> asked_by_digest_;
   Replies replies_;
   std::deque<Delivery> outbox_;
@@ -514,6 +597,22 @@ void Engine::reconfigure(config::Settings settings) {
 
 void Engine::shut_down() {
   impl_->shut_down();
+}
+
+Unfinished Engine::let_go() {
+  return impl_->let_go();
+}
+
+void Engine::take_over(Unfinished unfinished) {
+  impl_->take_over(std::move(unfinished));
+}
+
+void Engine::end_take_over() {
+  impl_->end_take_over();
+}
+
+std::shared_ptr<const std::string> Engine::request_of(CallerId caller) {
+  return impl_->request_of(caller);
 }
 
 void Engine::on_backend_change(std::function<void()> changed) {

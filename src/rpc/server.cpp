@@ -1,6 +1,7 @@
 #include "pulld/rpc/server.hpp"
 
 #include <fcntl.h>
+#include <grpcpp/alarm.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_posix.h>
@@ -18,6 +19,15 @@
 #include "completions.hpp"
 #include "heap_trimmer.hpp"
 #include "pulld/base/limits.hpp"
+
+// gRPC's public way to send GOAWAY is Shutdown(), which fails the calls that are already on their
+// way. The library exports this method too, but installs no header for it.
+namespace grpc_core {
+class Server {
+ public:
+  void SendGoaways();  // NOLINT(readability-identifier-naming)
+};
+}  // namespace grpc_core
 
 namespace pulld::rpc {
 namespace {
@@ -192,6 +202,13 @@ class Server::Impl : public std::enable_shared_from_this<Impl> {
     grpc::AddInsecureChannelFromFd(server_.get(), descriptor);
   }
 
+  // The method needs the context that gRPC's own threads have, and an alarm calls back on one.
+  void send_goaway() {
+    goaway_.Set(gpr_inf_past(GPR_CLOCK_MONOTONIC), [this](bool due) {
+      if (due) reinterpret_cast<grpc_core::Server*>(server_->c_server())->SendGoaways();
+    });
+  }
+
   void accept() {
     const auto call = std::make_shared<ServerCall>(completions_, calls_);
     call->request(service_, [self = shared_from_this(), call] {
@@ -223,6 +240,7 @@ class Server::Impl : public std::enable_shared_from_this<Impl> {
   OpenCalls calls_;
   grpc::AsyncGenericService service_;
   std::unique_ptr<grpc::Server> server_;
+  grpc::Alarm goaway_;
   std::jthread shutdown_;
 };
 
@@ -237,6 +255,10 @@ Server::~Server() {
 
 void Server::shut_down(Duration grace, std::function<void()> done) {
   impl_->shut_down(grace, std::move(done));
+}
+
+void Server::send_goaway() {
+  impl_->send_goaway();
 }
 
 void Server::adopt(int descriptor) {

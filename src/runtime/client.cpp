@@ -52,6 +52,7 @@ rpc::Cancel Client::call(const rpc::CallOptions& options,
 
 rpc::Cancel Client::call(const rpc::CallOptions& options, const std::string& request,
                          rpc::Respond done) {
+  if (silent_) return [] {};
   const bool has_deadline = options.deadline != rpc::no_deadline;
   return channel_.call(
       options, request, [this, has_deadline, done = std::move(done)](rpc::Reply reply) {
@@ -62,6 +63,7 @@ rpc::Cancel Client::call(const rpc::CallOptions& options, const std::string& req
 }
 
 void Client::collect(const rpc::CallOptions& options, const std::string& request, StreamDone done) {
+  if (silent_) return;
   std::make_shared<Collector>(channel_.open(options), std::move(done))->start(request);
 }
 

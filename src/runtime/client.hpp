@@ -35,6 +35,9 @@ class Client {
   // For a call with one request and a short stream of replies.
   void collect(const rpc::CallOptions& options, const std::string& request, StreamDone done);
 
+  // From now on, calls are not sent and do not call back.
+  void fall_silent() { silent_ = true; }
+
   // Runs the task later, once the caller has returned.
   void defer(std::function<void()> task);
 
@@ -44,6 +47,7 @@ class Client {
   boost::asio::io_context& io_;
   rpc::Channel channel_;
   std::function<void()> timed_out_;
+  bool silent_ = false;
 };
 
 }  // namespace pulld::runtime

@@ -43,6 +43,11 @@ class ProgressSource {
   virtual void hold_layers(const std::string& /*image*/) {}
   virtual void let_go_of_layers(const std::string& /*image*/) {}
   [[nodiscard]] virtual bool has_layers(const std::string& /*image*/) { return false; }
+
+  // For a hand-over. See Runtime::let_go.
+  virtual void describe(scheduler::PullId pull, OpenAttempt::Facts& facts) = 0;
+  [[nodiscard]] virtual std::vector<PullLease> leases() const { return {}; }
+  virtual void inherit(const std::vector<PullLease>& /*leases*/) {}
 };
 
 }  // namespace pulld::runtime

@@ -1,5 +1,6 @@
 #include "pulld/runtime/runtime.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <unordered_map>
@@ -100,9 +101,32 @@ class Runtime::Impl {
 
   void release(PullId pull, bool keep_bytes) {
     stop_attempt(pull);
+    if (letting_go_) return;
     keep_bytes |= success_ && success_->ticket.pull == pull && success_->secrecy != Secrecy::none;
     // The runtime may have been swapped for the other since the pull began.
     for (ProgressSource* each : {containerd_.get(), crio_.get()}) each->release(pull, keep_bytes);
+  }
+
+  std::vector<PullLease> let_go() {
+    letting_go_ = true;
+    return containerd_->leases();
+  }
+
+  Attempt detach(PullId pull) {
+    const auto found = running_.find(pull);
+    if (found == running_.end() || !found->second.sent) return {};
+    Running& running = found->second;
+    OpenAttempt::Facts facts{.is_private = running.attempt.secrecy != Secrecy::none};
+    source().describe(pull, facts);
+    // An attempt that this process has itself adopted stops when the last reference to it goes.
+    auto stop = [cancel = std::exchange(running.cancel, nullptr),
+                 adopted = std::move(running.attempt.adopted)] {
+      if (cancel) cancel();
+    };
+    const auto open = std::make_shared<OpenAttempt>(std::move(facts), std::move(stop));
+    if (running.reply) open->end(*running.reply);
+    detached_.emplace(running.number, open);
+    return {.adopted = open, .answers = running.attempt.answers};
   }
 
   void inspect(const std::vector<PullId>& pulls, bool wants_reclaimable, Inspected done) {
@@ -128,8 +152,9 @@ class Runtime::Impl {
     rpc::Cancel cancel;  // Stops the preparation or the call, whichever is under way.
     int steps_left = 2;  // Before it is sent: the source's preparation, and the guard's clearance.
     rpc::Headers headers;
-    std::optional<rpc::Reply> reply;  // In place of the runtime's, if it is not to be sent.
-    bool unanswered = false;          // The runtime may be working on it.
+    std::optional<rpc::Reply> reply;  // The runtime's, or pulld's if it is not to be sent.
+    bool sent = false;
+    bool unanswered = false;  // The runtime may be working on it.
   };
 
   // An attempt whose callback is running, until it is published.
@@ -192,23 +217,59 @@ class Runtime::Impl {
     Running* running = find(ticket);
     if (--running->steps_left > 0) return;
     if (running->reply) {
-      return client_.defer([this, ticket, reply = *running->reply] { finish(ticket, reply); });
+      return client_.defer([this, ticket, reply = *running->reply] {
+        lose_if_away(ticket, reply.status);
+        finish(ticket, reply);
+      });
     }
     const Attempt& attempt = running->attempt;
+    running->sent = running->unanswered = true;
+    if (attempt.adopted) {
+      return attempt.adopted->await([this, ticket](rpc::Reply reply) {
+        client_.defer([this, ticket, reply = std::move(reply)] { replied(ticket, reply); });
+      });
+    }
     rpc::Headers headers = std::move(running->headers);
     headers.insert(headers.end(), attempt.trace.begin(), attempt.trace.end());
-    running->unanswered = true;
     running->cancel = client_.call(
         {.method = std::string{methods::pull_image}, .headers = std::move(headers)},
-        attempt.request, [this, ticket](rpc::Reply reply) { finish(ticket, std::move(reply)); });
+        attempt.request, [this, ticket](rpc::Reply reply) { replied(ticket, std::move(reply)); });
+  }
+
+  void replied(const Ticket& ticket, rpc::Reply reply) {
+    if (const auto detached = detached_.extract(ticket.number)) {
+      if (const auto open = detached.mapped().lock()) open->end(std::move(reply));
+      return;
+    }
+    Running* running = find(ticket);
+    if (running != nullptr) running->reply = reply;
+    if (running != nullptr && running->attempt.adopted) return check_adopted(ticket);
+    // This comes first, or the scheduler would send the pull straight back.
+    lose_if_away(ticket, reply.status);
+    finish(ticket, std::move(reply));
+  }
+
+  void lose_if_away(const Ticket& ticket, const rpc::Status& status) {
+    if (classify(status).outcome == scheduler::Outcome::runtime_away) {
+      connection_.lose(ticket.epoch, status.message);
+    }
+  }
+
+  // Between the two processes nobody was pulling the image, so either's guard may have removed it.
+  void check_adopted(const Ticket& ticket) {
+    const Running& running = *find(ticket);
+    const rpc::Reply reply = *running.reply;
+    if (!reply.status.ok() || !backend().can_keep_private()) return finish(ticket, reply);
+    runtime::list_images(client_, [this, ticket, reply](const auto& images) {
+      if (find(ticket) == nullptr) return;
+      find(ticket)->attempt.answers &=
+          images && std::ranges::count(*images, pulled_id(reply.body), &privacy::Image::id) > 0;
+      finish(ticket, reply);
+    });
   }
 
   void finish(const Ticket& ticket, rpc::Reply reply) {
     const scheduler::AttemptResult result = classify(reply.status);
-    // This comes first, or the scheduler would send the pull straight back.
-    if (result.outcome == scheduler::Outcome::runtime_away) {
-      connection_.lose(ticket.epoch, reply.status.message);
-    }
     if (find(ticket) == nullptr) return;
     find(ticket)->unanswered &= reply.status.disconnected;
     blame_parts(find(ticket)->attempt.image, reply.status);
@@ -222,9 +283,12 @@ class Runtime::Impl {
   void report(const Ticket& ticket, rpc::Reply reply, scheduler::AttemptResult result) {
     const Running ended = std::move(running_.extract(ticket.pull).mapped());
     const std::string image_id = reply.status.ok() ? pulled_id(reply.body) : "";
-    if (privacy_.guard().disturbed(ticket.number, image_id)) {
+    if (!ended.attempt.answers || privacy_.guard().disturbed(ticket.number, image_id)) {
       // Like an attempt that lost the runtime, it is sent again at once, and finds its layers.
-      reply = rpc::failure(rpc::Code::unavailable, "pulld: the image was removed as it arrived");
+      reply = rpc::failure(rpc::Code::unavailable,
+                           ended.attempt.answers
+                               ? "pulld: the image was removed as it arrived"
+                               : "pulld: the attempt from before the hand-over must be repeated");
       result.outcome = scheduler::Outcome::runtime_away;
       result.undone = true;
     } else if (reply.status.ok()) {
@@ -258,6 +322,8 @@ class Runtime::Impl {
   Timer hang_timer_;
   std::unordered_map<PullId, Running> running_;
   std::uint64_t attempts_started_ = 0;
+  bool letting_go_ = false;
+  std::unordered_map<std::uint64_t, std::weak_ptr<OpenAttempt>> detached_;  // By Ticket::number.
 };
 
 Runtime::Runtime(boost::asio::io_context& io, rpc::Poller& poller, telemetry::Telemetry& telemetry,
@@ -300,6 +366,22 @@ bool Runtime::has_layers(const std::string& image) {
 
 std::vector<image::Reference> Runtime::meanings_of(std::string_view name) {
   return impl_->meanings_of(name);
+}
+
+std::vector<PullLease> Runtime::let_go() {
+  return impl_->let_go();
+}
+
+Attempt Runtime::detach(PullId pull) {
+  return impl_->detach(pull);
+}
+
+void Runtime::fall_silent() {
+  impl_->client().fall_silent();
+}
+
+void Runtime::inherit(const std::vector<PullLease>& leases) {
+  impl_->containerd().inherit(leases);
 }
 
 void Runtime::start_attempt(PullId pull, const Attempt& attempt, bool from_zero, AttemptDone done) {

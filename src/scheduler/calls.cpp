@@ -114,6 +114,9 @@ void Calls::submit(CallerId id, const Request& request) {
   }
   // A pod does not wait for the back-off of a pre-pull.
   if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
+  if (request.already_runs && same == nullptr) {
+    table_.apply(Start{.pull = &pull, .place = Place::slot, .takes_token = false});
+  }
 }
 
 Pull* Calls::pull_to_join(const Request& request) {

@@ -68,16 +68,20 @@ Descriptor take_lock(const std::string& path) {
   return lock;
 }
 
-void remove_if_stale(const std::string& path, const sockaddr_un& address) {
+bool is_in_use(const std::string& path) {
+  const sockaddr_un address = address_of(path);
+  const Descriptor probe = open_socket(path);
+  // A full backlog or a socket of another type also means that somebody holds it.
+  return ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
+         errno == EAGAIN || errno == EPROTOTYPE;
+}
+
+void remove_if_stale(const std::string& path) {
   struct stat file {};
   if (::lstat(path.c_str(), &file) != 0) return;
   if (!S_ISSOCK(file.st_mode)) refuse(path, "it exists and is not a socket");
 
-  const Descriptor probe = open_socket(path);
-  const bool connected =
-      ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-  // A full backlog or a socket of another type also means that somebody holds it.
-  if (connected || errno == EAGAIN || errno == EPROTOTYPE) {
+  if (is_in_use(path)) {
     refuse(path, "it is in use: another pulld, pulld.socket or another program listens there");
   }
   if (errno != ECONNREFUSED) fail(path, "checking whether it is in use");
@@ -123,7 +127,7 @@ ListeningSocket ListeningSocket::create(const std::string& path) {
   ListeningSocket result;
   result.path_ = path;
   result.lock_ = take_lock(path);
-  remove_if_stale(path, address);
+  remove_if_stale(path);
 
   result.socket_ = open_socket(path);
   const int socket = result.socket_.get();
@@ -132,12 +136,12 @@ ListeningSocket ListeningSocket::create(const std::string& path) {
   if (::bind(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     fail(path, "binding");
   }
-  result.inode_ = inode_of(path);
+  if (!result.claim()) fail(path, "locking it");
   if (::listen(socket, SOMAXCONN) != 0) fail(path, "listening");
   return result;
 }
 
-ListeningSocket ListeningSocket::inherit(Descriptor socket) {
+ListeningSocket ListeningSocket::inherit(Descriptor socket, Descriptor lock) {
   const std::string what = "the inherited socket";
   const int fd = socket.get();
   if (socket_option(fd, SO_DOMAIN) != AF_UNIX || socket_option(fd, SO_TYPE) != SOCK_STREAM ||
@@ -156,11 +160,43 @@ ListeningSocket ListeningSocket::inherit(Descriptor socket) {
   ListeningSocket result;
   result.path_.assign(address.sun_path, ::strnlen(address.sun_path, sizeof address.sun_path));
   result.socket_ = std::move(socket);
+  result.lock_ = std::move(lock);
   return result;
+}
+
+// A record lock belongs to a process, where flock()'s is shared by all who inherit the descriptor.
+// On the socket itself it needs no writable folder, and no other user can take it.
+bool ListeningSocket::claim() {
+  const struct flock whole { .l_type = F_WRLCK };
+  if (::fcntl(socket_.get(), F_SETLK, &whole) != 0 && errno == EAGAIN) return false;
+  inode_ = inode_of(path_);
+  return true;
+}
+
+std::optional<pid_t> ListeningSocket::claimant() const {
+  struct flock held {
+    .l_type = F_WRLCK
+  };
+  if (::fcntl(socket_.get(), F_GETLK, &held) != 0 || held.l_type == F_UNLCK) return std::nullopt;
+  return held.l_pid;
+}
+
+void ListeningSocket::give_up() {
+  lock_.reset();
+  socket_.reset();
 }
 
 ListeningSocket::~ListeningSocket() {
   if (lock_ && inode_ != 0 && inode_of(path_) == inode_) ::unlink(path_.c_str());
+}
+
+Descriptor reserve_socket(const std::string& path) {
+  Descriptor lock{::open((path + ".lock").c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC)};
+  if ((lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) || is_in_use(path)) {
+    throw std::runtime_error{
+        fmt::format("pulld still serves on {}; stop pulld.socket and pulld.service first", path)};
+  }
+  return lock;
 }
 
 bool same_socket(const std::string& first, const std::string& second) {

@@ -36,11 +36,24 @@ Descriptor OpenConnections::copy_of(int descriptor) const {
   return copy && inode_of(copy.get()) == found->second.inode ? std::move(copy) : Descriptor{};
 }
 
-bool OpenConnections::at_limit() {
-  if (connections_.size() < limits::connections) return false;
+void OpenConnections::mark_other_client(int descriptor) {
+  const auto found = connections_.find(descriptor);
+  if (found != connections_.end()) found->second.other_client = true;
+}
+
+bool OpenConnections::is_other_client(int descriptor) const {
+  const auto found = connections_.find(descriptor);
+  return found != connections_.end() && found->second.other_client;
+}
+
+std::size_t OpenConnections::count() {
   std::erase_if(connections_,
                 [](const auto& open) { return inode_of(open.first) != open.second.inode; });
-  return connections_.size() >= limits::connections;
+  return connections_.size();
+}
+
+bool OpenConnections::at_limit() {
+  return connections_.size() >= limits::connections && count() >= limits::connections;
 }
 
 bool OpenConnections::close_oldest_unused() {

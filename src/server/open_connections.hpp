@@ -20,6 +20,11 @@ class OpenConnections {
   // Another descriptor of the connection; none if that is closed.
   [[nodiscard]] Descriptor copy_of(int descriptor) const;
 
+  // Its client is known not to be the kubelet.
+  void mark_other_client(int descriptor);
+  [[nodiscard]] bool is_other_client(int descriptor) const;
+
+  [[nodiscard]] std::size_t count();
   [[nodiscard]] bool at_limit();
   // Closes the oldest connection that has never made a call. False if there is none.
   bool close_oldest_unused();
@@ -29,6 +34,7 @@ class OpenConnections {
     ino_t inode = 0;
     std::uint64_t number = 0;  // In order of arrival.
     bool used = false;
+    bool other_client = false;
   };
 
   std::map<int, Connection> connections_;

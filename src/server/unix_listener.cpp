@@ -39,20 +39,15 @@ std::optional<ucred> peer_of(int connection) {
 
 class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
  public:
-  Acceptor(asio::io_context& loop, ListeningSocket socket, telemetry::Telemetry& telemetry,
-           Adopt adopt)
-      : socket_{std::move(socket)},
-        readable_{loop, socket_.descriptor()},
-        retry_{loop},
-        telemetry_{telemetry},
-        adopt_{std::move(adopt)} {}
+  Acceptor(asio::io_context& loop, int socket, telemetry::Telemetry& telemetry, Adopt adopt)
+      : readable_{loop, socket}, retry_{loop}, telemetry_{telemetry}, adopt_{std::move(adopt)} {}
 
   // One connection a turn, so that a flood of them starves nothing else on the loop.
   void wait() { readable_.async_wait(asio::posix::stream_descriptor::wait_read, accept_next()); }
 
   void stop() {
     if (!readable_.is_open()) return;
-    readable_.release();  // The descriptor belongs to socket_.
+    readable_.release();  // The descriptor belongs to the ListeningSocket.
     retry_.cancel();
   }
 
@@ -65,7 +60,7 @@ class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
 
   void accept() {
     Descriptor connection{
-        ::accept4(socket_.descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+        ::accept4(readable_.native_handle(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
     if (connection) {
       admit(std::move(connection));
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
@@ -100,7 +95,6 @@ class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
     }
   }
 
-  ListeningSocket socket_;
   asio::posix::stream_descriptor readable_;
   asio::steady_timer retry_;
   telemetry::Telemetry& telemetry_;
@@ -108,9 +102,12 @@ class UnixListener::Acceptor : public std::enable_shared_from_this<Acceptor> {
   std::map<std::string_view, Instant> next_warning_;  // The keys are literals.
 };
 
-UnixListener::UnixListener(asio::io_context& loop, ListeningSocket socket,
+UnixListener::UnixListener(asio::io_context& loop, const ListeningSocket& socket,
                            telemetry::Telemetry& telemetry, Adopt adopt)
-    : acceptor_{std::make_shared<Acceptor>(loop, std::move(socket), telemetry, std::move(adopt))} {
+    : acceptor_{
+          std::make_shared<Acceptor>(loop, socket.descriptor(), telemetry, std::move(adopt))} {}
+
+void UnixListener::start() {
   acceptor_->wait();
 }
 

@@ -47,6 +47,44 @@ TEST_CASE("a stop or a crash keeps a partial download, and the next pull takes i
   CHECK(eventually([&] { return rig.leases->ids() == Ids{"somebody-elses"}; }));
 }
 
+Output release_leases(const Pulld& pulld) {
+  return run(
+      {.argv = {built_program("pulld"), "--release-leases", "--config", pulld.config_file()}});
+}
+
+TEST_CASE("--release-leases deletes only pulld's leases, and only once pulld has stopped") {
+  Rig rig{serial, {}, Rig::Runtime::with_leases};
+  rig.leases->add("somebody-elses");
+  rig.pull("app");
+  const RuntimeCallPtr download = rig.runtime.await_pull("app");
+  rig.leases->download(*download, mebibyte);
+
+  const Output refused = release_leases(rig.pulld);
+  CHECK(refused.status == 1);
+  CHECK_THAT(refused.err, contains("pulld still serves on " + rig.pulld.socket().string()));
+  CHECK(rig.leases->ids() == Ids{"somebody-elses", lease_of(*download)});
+
+  rig.pulld.stop();
+  rig.runtime.stop();
+  const Output down = release_leases(rig.pulld);
+  CHECK(down.status == 1);
+  CHECK_THAT(down.err, contains(rig.runtime.socket().string() + " is down"));
+
+  rig.runtime.start();
+  const Output released = release_leases(rig.pulld);
+  CHECK(released.status == 0);
+  CHECK(released.out == "Released 1 lease.\n");
+  CHECK(rig.leases->ids() == Ids{"somebody-elses"});
+}
+
+TEST_CASE("--release-leases succeeds on a runtime without leases") {
+  Rig rig;
+  rig.pulld.stop();
+  const Output released = release_leases(rig.pulld);
+  CHECK(released.status == 0);
+  CHECK(released.out == "Released 0 leases.\n");
+}
+
 TEST_CASE("a final error frees an earlier pull's bytes only if the pull got as far as them") {
   Rig rig{serial, {}, Rig::Runtime::with_leases};
   Call first = rig.pull("app");

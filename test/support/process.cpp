@@ -1,8 +1,10 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <ctime>
@@ -122,6 +124,23 @@ int Process::wait(Duration limit) {
 int Process::stop(int signal_number) {
   signal(signal_number);
   return wait();
+}
+
+Descendant::Descendant(pid_t pid)
+    : pid_{pid}, descriptor_{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))} {}
+
+Descendant::~Descendant() {
+  signal(SIGKILL);
+  ::close(descriptor_);
+}
+
+bool Descendant::running() const {
+  pollfd ended{descriptor_, POLLIN, 0};
+  return descriptor_ >= 0 && ::poll(&ended, 1, 0) == 0;
+}
+
+void Descendant::signal(int number) const {
+  ::syscall(SYS_pidfd_send_signal, descriptor_, number, nullptr, 0);
 }
 
 Output run(const Command& command, Duration limit) {

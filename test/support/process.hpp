@@ -55,6 +55,23 @@ class Process {
   std::optional<int> status_;
 };
 
+// A process that one of the test's own has started. It is killed when this object ends.
+class Descendant {
+ public:
+  explicit Descendant(pid_t pid);
+  Descendant(const Descendant&) = delete;
+  Descendant& operator=(const Descendant&) = delete;
+  ~Descendant();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] bool running() const;
+  void signal(int number) const;
+
+ private:
+  pid_t pid_;
+  int descriptor_;  // A pidfd, which never comes to mean another process.
+};
+
 // Runs a command to its end and captures what it prints.
 Output run(const Command& command, Duration limit = patience);
 

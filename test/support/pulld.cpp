@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <sstream>
 #include <stdexcept>
 
@@ -30,6 +31,28 @@ void Pulld::start() {
     if (!process().running()) throw std::runtime_error("pulld exited:\n" + tail(log_file()));
     return static_cast<bool>(connect_unix(socket()));
   });
+}
+
+int Pulld::stop(int signal_number) {
+  if (successors_.empty()) return process().stop(signal_number);
+  successors_.back().signal(signal_number);
+  wait_for("pulld's end",
+           [this] { return std::ranges::none_of(successors_, &Descendant::running); });
+  successors_.clear();
+  return process().wait();
+}
+
+Descendant& Pulld::hand_over() {
+  const std::size_t before = log().size();
+  successors_.empty() ? process().signal(SIGUSR2) : successors_.back().signal(SIGUSR2);
+  std::string news;
+  const auto serves = [&] {
+    news = log().substr(before);
+    return news.find(" socket=" + socket().string()) != std::string::npos;
+  };
+  if (!eventually(serves)) throw std::runtime_error("no new pulld serves:\n" + tail(log_file()));
+  const std::string key = " pid=";
+  return successors_.emplace_back(std::stoi(news.substr(news.rfind(key) + key.size())));
 }
 
 void Pulld::write_config(const std::string& config) {

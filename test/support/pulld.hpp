@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,8 +26,10 @@ class Pulld {
 
   // Starts it again after stop(), and waits until its socket accepts.
   void start();
-  // Returns the exit status.
-  int stop(int signal_number = SIGTERM) { return process().stop(signal_number); }
+  // Signals the process that serves, and waits for all. Returns the exit status of the first.
+  int stop(int signal_number = SIGTERM);
+  // Has the process that serves hand over, and returns the new one once that has taken over.
+  Descendant& hand_over();
   // Replaces PulldOptions::config in the file. It takes effect at SIGHUP or the next start().
   void write_config(const std::string& config);
 
@@ -57,6 +60,7 @@ class Pulld {
   TempDir dir_;
   int metrics_port_;
   std::optional<Process> process_;
+  std::list<Descendant> successors_;
   CriClient client_;
 };
 

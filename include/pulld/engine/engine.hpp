@@ -9,6 +9,7 @@
 
 #include "pulld/base/units.hpp"
 #include "pulld/config/settings.hpp"
+#include "pulld/engine/unfinished.hpp"
 #include "pulld/rpc/reply.hpp"
 #include "pulld/runtime/runtime.hpp"
 #include "pulld/scheduler/ids.hpp"
@@ -76,12 +77,20 @@ class Engine {
   void reconfigure(config::Settings settings);
   // Answers every caller, now and from now on. Partial downloads stay for the next start.
   void shut_down();
+  // The same for a hand-over, but the attempts that callers wait for run on.
+  [[nodiscard]] Unfinished let_go();
+  // The next pulld calls this first. Those attempts become its own as their callers come again.
+  void take_over(Unfinished unfinished);
+  // Stops the attempts whose callers have not come.
+  void end_take_over();
 
   // Runs after each change of backend().
   void on_backend_change(std::function<void()> changed);
 
   [[nodiscard]] std::vector<scheduler::PullStatus> status() const;
   [[nodiscard]] scheduler::Summary summary() const;
+  // Null unless the caller waits.
+  [[nodiscard]] std::shared_ptr<const std::string> request_of(scheduler::CallerId caller);
   [[nodiscard]] telemetry::Warmth warmth() const;
   // Those whose image someone who bypasses pulld could see, now or when their turn comes.
   [[nodiscard]] int private_pulls() const;

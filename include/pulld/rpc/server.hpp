@@ -46,6 +46,9 @@ class Server {
 
   // Takes over an accepted connection.
   void adopt(int descriptor);
+  // Tells each client to make its next calls on a new connection. All that it still makes on the
+  // old one are served, and that closes after the last.
+  void send_goaway();
   // Takes no more calls, gives the open ones `grace` to end, and cancels the rest. Calls back when
   // every call and connection is over; the io_context must run until then.
   void shut_down(Duration grace, std::function<void()> done);

@@ -10,6 +10,7 @@
 #include "pulld/image/reference.hpp"
 #include "pulld/privacy/guard.hpp"
 #include "pulld/rpc/reply.hpp"
+#include "pulld/runtime/open_attempt.hpp"
 #include "pulld/scheduler/ids.hpp"
 #include "pulld/scheduler/inputs.hpp"
 #include "pulld/scheduler/policy.hpp"
@@ -81,6 +82,9 @@ struct Attempt {
   int registries = 1;  // That the runtime may try for the name.
   // If the runtime cannot keep an image private, an attempt that demands it fails.
   privacy::Secrecy secrecy = privacy::Secrecy::none;
+  std::shared_ptr<OpenAttempt> adopted;  // It is followed, and the request is not sent.
+  // False if that was sent for another caller. However it ends, the request is then still due.
+  bool answers = true;
 };
 
 // The container runtime: CRI, and a view of progress where it offers one. It belongs
@@ -113,6 +117,15 @@ class Runtime {
   // The images that the runtime may take a valid name to mean, in the order that it tries them.
   // It is empty if that cannot be told.
   [[nodiscard]] std::vector<image::Reference> meanings_of(std::string_view name);
+
+  // For a hand-over, in the order of use. From let_go() on, the leases that it returns are left
+  // alone. detach() gives a pull's attempt in `adopted`, if one has been sent; a stop then no
+  // longer cancels it. After fall_silent() pulld makes no call of its own to the runtime.
+  [[nodiscard]] std::vector<PullLease> let_go();
+  [[nodiscard]] Attempt detach(scheduler::PullId pull);
+  void fall_silent();
+  // The next pulld calls this before the runtime is reachable. Its pulls go on under these leases.
+  void inherit(const std::vector<PullLease>& leases);
 
   // None of the following may come before the runtime was first reachable.
 

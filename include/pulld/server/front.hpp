@@ -1,14 +1,19 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstddef>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "pulld/base/files.hpp"
 #include "pulld/base/units.hpp"
 #include "pulld/engine/engine.hpp"
 #include "pulld/rpc/reply.hpp"
+#include "pulld/rpc/server.hpp"
 #include "pulld/runtime/runtime.hpp"
 
 namespace pulld::server {
@@ -38,6 +43,20 @@ class Front {
   // connections, the oldest one that has never made a call is closed, or else this one. The result
   // is false in both cases.
   bool adopt(Descriptor connection);
+  // Serves a method whose calls are streams.
+  void serve_stream(std::string method, rpc::Server::Handler handler);
+
+  // For a hand-over. Takes the open calls away from the engine and the other handlers, which hear
+  // of a hang-up, and passes them and all later ones on to whoever accepts on `socket`. Clients are
+  // told to connect again.
+  void forward_to(const std::string& socket);
+  // Those that have no answer yet. Streams do not count.
+  [[nodiscard]] std::size_t open_calls() const;
+  [[nodiscard]] std::size_t open_connections();
+  // The processes that count as the kubelet, for the next pulld's expect_kubelets().
+  [[nodiscard]] std::vector<pid_t> kubelets() const;
+  void expect_kubelets(std::vector<pid_t> processes);
+
   // Takes no more calls, gives the open ones `grace` to end, and calls back when all are over.
   void shut_down(Duration grace, std::function<void()> done);
 

@@ -24,12 +24,15 @@ class UnixListener {
   // this or another one was closed.
   using Adopt = std::function<bool(Descriptor)>;
 
-  UnixListener(boost::asio::io_context& loop, ListeningSocket socket,
+  // The socket must outlast it, or at least stop().
+  UnixListener(boost::asio::io_context& loop, const ListeningSocket& socket,
                telemetry::Telemetry& telemetry, Adopt adopt);
   UnixListener(const UnixListener&) = delete;
   UnixListener& operator=(const UnixListener&) = delete;
   ~UnixListener();
 
+  // Until then connections wait. It does nothing after stop().
+  void start();
   // On an inherited socket, later connections wait for the next instance.
   void stop();
 

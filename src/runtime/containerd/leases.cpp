@@ -1,5 +1,6 @@
 #include "leases.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <unordered_set>
 #include <utility>
@@ -32,10 +33,16 @@ Leases::Leases(boost::asio::io_context& io, Containerd& containerd, const Backen
       telemetry_{telemetry},
       random_{seeded()},
       idle_{io, containerd, backend, [this] { report(); }},
-      adoption_timer_{io} {}
+      adoption_timer_{io},
+      inheritance_timer_{io} {}
 
 void Leases::ensure(scheduler::PullId pull, const std::string& image, Ensured done) {
   Lease& lease = active_[pull];
+  const auto is_left_for_it = [like = make_lease_id(image, 0)](const PullLease& left) {
+    return !left.has_open_attempt && image_prefix(left.id) == image_prefix(like);
+  };
+  const auto left = std::ranges::find_if(inherited_, is_left_for_it);
+  if (lease.id.empty() && left != inherited_.end()) claim(pull, left->id);
   if (lease.id.empty()) {
     lease.id = make_lease_id(image, random_());
     lease.created_at = WallTime::clock::now();
@@ -81,11 +88,38 @@ void Leases::adopt() {
     }
     std::unordered_set<std::string_view> in_use;
     for (const auto& entry : active_) in_use.insert(entry.second.id);
+    for (const PullLease& lease : inherited_) in_use.insert(lease.id);
     for (const LeaseInfo& lease : leases) {
       if (is_our_lease(lease.id) && !in_use.contains(lease.id)) idle_.adopt(lease);
     }
   };
   containerd_.list_leases(within(patience), std::move(listed));
+}
+
+void Leases::inherit(const std::vector<PullLease>& leases) {
+  inherited_ = leases;
+  if (inherited_.empty()) return;
+  inheritance_timer_.after(limits::idle_lease_time, [this] {
+    for (const PullLease& lease : std::exchange(inherited_, {})) {
+      idle_.note_in_use(lease.id);
+      idle_.release(lease.id, lease.created_at, Disposal::keep);
+    }
+  });
+}
+
+void Leases::claim(scheduler::PullId pull, const std::string& id) {
+  const auto left = std::ranges::find(inherited_, id, &PullLease::id);
+  if (left == inherited_.end()) return;
+  active_[pull] = {.id = id, .created_at = left->created_at};
+  idle_.note_in_use(id);
+  inherited_.erase(left);
+  if (inherited_.empty()) inheritance_timer_.cancel();
+}
+
+std::vector<PullLease> Leases::in_use() const {
+  std::vector<PullLease> leases = inherited_;
+  for (const auto& [pull, lease] : active_) leases.push_back({lease.id, lease.created_at});
+  return leases;
 }
 
 void Leases::clean_up_disk() {
@@ -98,7 +132,7 @@ const Leases::Lease* Leases::find(scheduler::PullId pull) const {
 }
 
 void Leases::report() {
-  telemetry_.set_leases(active_.size() + idle_.size(), idle_.held());
+  telemetry_.set_leases(active_.size() + inherited_.size() + idle_.size(), idle_.held());
 }
 
 }  // namespace pulld::runtime

@@ -37,6 +37,12 @@ class Leases {
   void release(scheduler::PullId pull, Disposal disposal);
   // After each reconnect. Takes over the leases that an earlier pulld left behind.
   void adopt();
+  // The leases of pulls that have moved here in a hand-over. Each is left as it is for the next
+  // pull of its image, or for claim() if it has an open attempt. One that none takes becomes idle.
+  void inherit(const std::vector<PullLease>& leases);
+  // Comes before the pull's first ensure().
+  void claim(scheduler::PullId pull, const std::string& id);
+  [[nodiscard]] std::vector<PullLease> in_use() const;
   // After a pull has filled the disk.
   void clean_up_disk();
 
@@ -57,6 +63,8 @@ class Leases {
   std::unordered_map<scheduler::PullId, Lease> active_;
   IdleLeases idle_;
   Timer adoption_timer_;
+  std::vector<PullLease> inherited_;
+  Timer inheritance_timer_;
 };
 
 }  // namespace pulld::runtime

@@ -47,6 +47,7 @@ class ContainerdSource final : public ProgressSource {
     state.preparation = preparation;
 
     const auto step_done = when_all(is_first ? 2 : 1, [this, preparation] { leased(preparation); });
+    if (attempt.adopted) leases_.claim(pull, attempt.adopted->facts().lease);
     if (is_first) inspector_.watch(pull, step_done);
     create_lease(preparation, 1, step_done);
     return [preparation] { preparation->done = nullptr; };
@@ -91,6 +92,12 @@ class ContainerdSource final : public ProgressSource {
   void hold_layers(const std::string& image) override { leases_.idle().hold(image); }
   void let_go_of_layers(const std::string& image) override { leases_.idle().let_go(image); }
   bool has_layers(const std::string& image) override { return leases_.idle().keeps(image); }
+
+  void describe(PullId pull, OpenAttempt::Facts& facts) override {
+    if (const Leases::Lease* lease = leases_.find(pull)) facts.lease = lease->id;
+  }
+  [[nodiscard]] std::vector<PullLease> leases() const override { return leases_.in_use(); }
+  void inherit(const std::vector<PullLease>& leases) override { leases_.inherit(leases); }
 
  private:
   struct Preparation {

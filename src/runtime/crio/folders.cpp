@@ -93,7 +93,10 @@ void StagingFolders::handle(const inotify_event& event, const std::string& name)
   if (name.empty()) return;
   if (event.wd == parent_watch_) {
     if ((event.mask & IN_ISDIR) == 0 || !name.starts_with(folder_prefix)) return;
-    if ((event.mask & IN_CREATE) != 0) return add_folder(name);
+    if ((event.mask & IN_CREATE) != 0) {
+      if (follow(name)) listener_.appeared(name);
+      return;
+    }
     const auto gone = folders_.extract(name);
     if (!gone) return;
     Bytes staged = 0;
@@ -115,11 +118,11 @@ void StagingFolders::handle(const inotify_event& event, const std::string& name)
   }
 }
 
-void StagingFolders::add_folder(const std::string& name) {
+bool StagingFolders::follow(const std::string& name) {
   const std::string path = parent_ + '/' + name;
   struct stat info {};
   // Any user may make such a folder. One that is gone already still stands for an attempt.
-  if (::lstat(path.c_str(), &info) == 0 && info.st_uid != ::geteuid()) return;
+  if (::lstat(path.c_str(), &info) == 0 && info.st_uid != ::geteuid()) return false;
   Folder& folder = folders_[name];
   folder.watch = ::inotify_add_watch(waiter_->events.native_handle(), path.c_str(),
                                      IN_CREATE | IN_OPEN | IN_CLOSE | IN_ONLYDIR | IN_DONT_FOLLOW);
@@ -131,7 +134,7 @@ void StagingFolders::add_folder(const std::string& name) {
     blob.state = State::downloaded;
     update_size(name, file->path().filename(), blob);
   }
-  listener_.appeared(name);
+  return true;
 }
 
 void StagingFolders::update_size(const std::string& folder, const std::string& name,

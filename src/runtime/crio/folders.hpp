@@ -37,6 +37,8 @@ class StagingFolders {
   // file system may be mounted there. Throws std::system_error.
   void watch(const std::string& parent);
   void stop();
+  // Follows a folder that was there before watch(). False if it is another user's.
+  bool follow(const std::string& name);
   // Tells the listener all that has happened up to now.
   void catch_up();
 
@@ -61,7 +63,6 @@ class StagingFolders {
 
   void await_events();
   void handle(const inotify_event& event, const std::string& name);
-  void add_folder(const std::string& name);
   void update_size(const std::string& folder, const std::string& name, Blob& blob) const;
 
   boost::asio::io_context& io_;

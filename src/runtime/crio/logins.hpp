@@ -19,6 +19,8 @@ class SingleUseLogin {
   void before_attempt();
   // Call as soon as CRI-O is known to have begun the attempt, as it takes others' files too.
   void attempt_began();
+  // An attempt that an earlier pulld sent has used one, whose file is not known.
+  void used_earlier() { used_.emplace("", 0); }
 
   [[nodiscard]] bool is_used() const { return !used_.empty(); }
   // An attempt has used one, and no new one has come.

@@ -23,6 +23,10 @@ class FolderMatcher {
 
   // For a short name CRI-O may try several registries, each with a new folder.
   void sent(scheduler::PullId pull, Instant now, int registries = 1);
+  // An earlier pulld sent it. `folder` is empty if that knew of none.
+  void adopted(scheduler::PullId pull, Instant now, const std::string& folder) {
+    attempts_[pull] = {.since = now - window, .folder = folder, .has_had_folder = true};
+  }
   void ended(scheduler::PullId pull) { attempts_.erase(pull); }
   void appeared(const std::string& folder, Instant now);
   void vanished(const std::string& folder, Instant now);

@@ -55,6 +55,7 @@ class CrioSource final : public ProgressSource {
     const SingleUseLogin login{backend_.crio->auth_dir, attempt.pod_namespace};
     Pull& pull = pulls_.try_emplace(id, Pull{.login = login}).first->second;
     pull.registries = attempt.registries;
+    if (attempt.adopted) return adopt(id, attempt.adopted->facts(), std::move(done));
     pull.prepared = std::move(done);
     line_.push_back(id);
     timer_.after({}, [this] { send_next(); });
@@ -100,6 +101,12 @@ class CrioSource final : public ProgressSource {
     if (pulls_.empty()) folders_.stop();
   }
 
+  void describe(PullId id, OpenAttempt::Facts& facts) override {
+    folders_.catch_up();
+    facts.staging_folder = matcher_.folder_of(id).value_or("");
+    if (const Pull* pull = find_sent(id)) facts.single_use_login = pull->login.is_used();
+  }
+
  private:
   struct Pull {
     SingleUseLogin login;
@@ -115,6 +122,19 @@ class CrioSource final : public ProgressSource {
   Pull* find_sent(PullId id) {
     const auto found = pulls_.find(id);
     return found != pulls_.end() && found->second.sent_at ? &found->second : nullptr;
+  }
+
+  rpc::Cancel adopt(PullId id, const OpenAttempt::Facts& facts, Prepared done) {
+    Pull& pull = pulls_.at(id);
+    pull.sent_at = now();
+    if (facts.single_use_login) pull.login.used_earlier();
+    watch();
+    if (is_watching_ && !facts.staging_folder.empty() && folders_.follow(facts.staging_folder)) {
+      pull.folder = facts.staging_folder;
+    }
+    matcher_.adopted(id, now(), pull.folder);
+    client_.defer([done = std::move(done)] { done({}, {}); });
+    return [] {};
   }
 
   void end_attempt(PullId id, Pull& pull) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <thread>
@@ -186,6 +187,90 @@ TEST_CASE("no connection is refused across a stop, restarts and crashes") {
   }
   CHECK(knocker.accepted > 0);
   CHECK(knocker.refused == 0);
+}
+
+// The unit's processes, with those of earlier runs.
+std::size_t processes(const Machine& machine) {
+  const std::string list =
+      machine.run({"cat", "/sys/fs/cgroup/system.slice/pulld.service/cgroup.procs"}).out;
+  return std::ranges::count(list, '\n');
+}
+
+// As a package manager does it, by a rename.
+void replace_program(const Machine& machine, const std::string& content) {
+  machine.write("/etc/pulld/bin/new", content);
+  fs::permissions(machine.host_path("/etc/pulld/bin/new"), fs::perms{0755});
+  fs::rename(machine.host_path("/etc/pulld/bin/new"), machine.host_path("/etc/pulld/bin/pulld"));
+}
+
+// The machine's /usr is read-only.
+void move_program(const Machine& machine) {
+  replace_program(machine, read_file(built_program("pulld")));
+  machine.write("/etc/systemd/system/pulld.service.d/program.conf",
+                "[Service]\nExecStart=\nExecStart=/etc/pulld/bin/pulld --registry-burst=77\n");
+  machine.systemctl({"daemon-reload"});
+}
+
+TEST_CASE("systemctl restart fails no call, and puts the new unit and the new program in force") {
+  if (!Machine::can_run()) return left_out();
+  Machine machine;
+  machine.boot();
+  Registry registry;
+  const Crio crio{registry,
+                  {.socket = machine.host_path("/run/crio/crio.sock"),
+                   .temporary_dir = machine.host_path("/var/tmp"),
+                   .temporary_dir_name = "/var/tmp"}};
+  CriClient client{machine.host_path(pulld_socket)};
+  const std::string image = registry.add(sized_image("app", 40 * megabyte));
+  registry.limit_rate("app", 200'000);
+  const Call call = client.pull({.image = image});
+  wait_for("the download", [&] { return registry.traffic("app").downloading == 2; });
+
+  move_program(machine);
+  machine.systemctl({"restart", service});
+  machine.systemctl({"restart", service});
+  const std::string pid = machine.property(service, "MainPID");
+  CHECK_THAT(machine.run({"cat", "/proc/" + pid + "/cmdline"}).out, contains("burst=77"));
+  CHECK(eventually([&] { return contains("\npulld_waiting_callers 1").match(metrics(machine)); }));
+  CHECK(processes(machine) == 4);
+
+  registry.limit_rate("app", 0);
+  const Reply reply = call.wait();
+  INFO(machine.journal());
+  CHECK(reply.error.empty());
+  // CRI-O cannot resume, so a second attempt would have asked for each layer again.
+  CHECK(registry.traffic("app").layer_requests == 2);
+  CHECK_THAT(metrics(machine), contains("\npulld_runtime_shows_progress 1"));
+  CHECK(eventually([&] { return processes(machine) == 2; }));
+  CHECK(machine.property(service, "MainPID") == pid);
+  CHECK(machine.property(service, "NRestarts") == "0");
+}
+
+TEST_CASE("the old process serves while the new one does not start, and a stop ends them all") {
+  if (!Machine::can_run()) return left_out();
+  Machine machine;
+  machine.boot();
+  FakeRuntime runtime{prepared(machine.host_path("/run/containerd/containerd.sock"))};
+  CriClient client{machine.host_path(pulld_socket)};
+  const Call waiting = client.pull({.image = "app"});
+  const RuntimeCallPtr attempt = runtime.await_pull("app");
+
+  move_program(machine);
+  replace_program(machine, "#!/bin/sh\nexit 1\n");
+  CHECK(machine.run({"systemctl", "restart", service}).status != 0);
+  CHECK(eventually([&] { return machine.property(service, "NRestarts") != "0"; }));
+  CHECK(CriClient{machine.host_path(pulld_socket)}.image_status("app").ok());
+  CHECK(attempt->open());
+
+  if (GENERATE(false, true)) {
+    replace_program(machine, read_file(built_program("pulld")));
+    await_new_process(machine, "0");
+    CHECK(eventually([&] { return contains("_waiting_callers 1").match(metrics(machine)); }));
+    CHECK(attempt->open());
+  }
+  machine.systemctl({"stop", "pulld.socket", service});
+  CHECK_THAT(waiting.wait().error, contains("shutting down"));
+  CHECK(eventually([&] { return processes(machine) == 0; }));
 }
 
 TEST_CASE("the watchdog is fed, and replaces a pulld that hangs") {

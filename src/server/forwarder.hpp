@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "pulld/rpc/channel.hpp"
+#include "pulld/rpc/server.hpp"
+#include "pulld/runtime/timer.hpp"
+
+namespace pulld::server {
+
+// Passes calls on to the pulld that has taken over, and its answers back.
+class Forwarder {
+ public:
+  Forwarder(boost::asio::io_context& io, rpc::Poller& poller, std::string socket);
+
+  // A repeatable call outlasts a crash of that pulld: it waits for the next, and is made again.
+  void forward(std::shared_ptr<rpc::IncomingCall> call, bool repeatable);
+  // Answers every call, now and from now on.
+  void shut_down();
+
+ private:
+  class Call;
+
+  void send_in_turn(std::uint64_t number);
+  void send_next();
+  void repeat_later(std::uint64_t number);
+
+  rpc::Channel channel_;
+  std::string socket_;
+  std::map<std::uint64_t, std::shared_ptr<Call>> calls_;  // In order of arrival.
+  std::uint64_t calls_seen_ = 0;
+  std::set<std::uint64_t> to_send_;
+  bool sending_ = false;
+  runtime::Timer reconnect_timer_;
+  bool stopped_ = false;
+};
+
+}  // namespace pulld::server
