@@ -225,7 +225,8 @@ void Calls::attempt_ended(Pull& pull, const AttemptResult& result) {
     table_.registry_recovered(pull);
     pull.registry->retries.succeeded(pull.image);
     finish(pull, {});
-  } else if (context_.policy.observe_only && !may_be_own_fault(context_, pull, result)) {
+  } else if (context_.policy.observe_only &&
+             !may_be_own_fault(context_, pull, result, last_drop_)) {
     pass_error_on(pull, result.outcome);
   } else {
     attempt_failed(pull, result);
@@ -258,7 +259,10 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   const bool cut_short = result.outcome == Outcome::transient && download.attempt_stepped();
   // A layer that another pull had locked was not emptied.
   const bool not_emptied = refuses || pull.measured.met_lock;
-  const bool in_doubt = can_resume && download.partial_bytes() > 0 &&
+  // Without a last inspection, there may be partial layers that no earlier one has shown.
+  const bool may_have_partial =
+      download.partial_bytes() > 0 || (!result.progress && !download.attempt_stepped());
+  const bool in_doubt = can_resume && may_have_partial &&
                         (download.from_zero() ? not_emptied && !cut_short
                                               : disturbed || result.outcome == Outcome::bad_range);
   const bool may_replay = resumed && path.resuming != Resuming::works;
@@ -359,6 +363,7 @@ void Calls::finish(Pull& pull, const Ending& ending) {
   const Duration unpacking = pull.running() && pull.verdict.phase == Phase::unpacking
                                  ? context_.now - pull.verdict.phase_since
                                  : Duration{};
+  if (pull.running() && !succeeded && !ending.keep_bytes) last_drop_ = context_.now;
   table_.place(pull, Place::none);
 
   // A pre-pull that finds no room has fetched its bytes in vain, and must not do so all the time.

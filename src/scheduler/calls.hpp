@@ -63,6 +63,7 @@ class Calls {
   Table& table_;
   Callers callers_;
   std::mt19937_64 random_;
+  Instant last_drop_{};  // See may_be_own_fault.
   bool shutting_down_ = false;
 };
 

@@ -53,13 +53,14 @@ Plan plan_pass_through(const Context& context, const Table& table, std::size_t c
   return plan;
 }
 
-bool may_be_own_fault(const Context& context, const Pull& pull, const AttemptResult& result) {
+bool may_be_own_fault(const Context& context, const Pull& pull, const AttemptResult& result,
+                      Instant last_drop) {
   const Download& download = pull.download();
-  // The runtime alone finds a partial layer only if it has waited for another pull's lock on it.
-  // Any other was kept by one of pulld's leases, before a reload or a restart.
+  // The runtime alone finds a partial layer only if another pull has just left it behind. Any other
+  // was kept by one of pulld's leases, before a reload or a restart.
   const bool failed_to_resume = context.runtime.traits.can_resume && result.resolved &&
                                 download.resumes() && !download.attempt_stepped() &&
-                                !pull.measured.met_lock;
+                                last_drop + context.tuning.trial < pull.placed_at;
   return result.undone || failed_to_resume || pull.attempts.count > 1;
 }
 

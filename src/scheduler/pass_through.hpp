@@ -15,7 +15,8 @@ namespace pulld::scheduler {
                                      Instant admissions_resume_at);
 
 // Whether an attempt might have succeeded without pulld. Only such an attempt is retried.
+// `last_drop` is when a pull last ended unfinished, and left its bytes to the runtime's collector.
 [[nodiscard]] bool may_be_own_fault(const Context& context, const Pull& pull,
-                                    const AttemptResult& result);
+                                    const AttemptResult& result, Instant last_drop);
 
 }  // namespace pulld::scheduler
