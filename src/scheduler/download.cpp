@@ -238,12 +238,13 @@ void Download::record_step(Instant at, Layer& layer, Bytes gained, News& news) {
   const Duration idle =
       first ? std::min((layer.opened_at - layer.since) / 2 + round_trip_, took / 2) : Duration{};
   if (!layer.awaits_permit) {
+    const bool is_short = took < std::chrono::milliseconds{1500} + 8 * round_trip_;
     const Segment segment{.from = layer.since + std::max(idle, Duration{}),
                           .to = at,
                           .bytes = gained,
-                          .rough = (first || layer.remaining() == 0) &&
-                                   took < std::chrono::milliseconds{1500} + 8 * round_trip_,
-                          .inferred = first && layer.awaited_permit};
+                          .rough = (first || layer.remaining() == 0) && is_short,
+                          .inferred = first && layer.awaited_permit,
+                          .long_first = first && !is_short};
     news.segments.insert(news.segments.end(), layer.connections, segment);
   }
   layer.rate = layer.steps <= 2 ? rate : (layer.rate + rate) / 2;

@@ -1,6 +1,7 @@
 #include "observer.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <string_view>
 #include <unordered_map>
@@ -31,6 +32,32 @@ bool slower_than_link(const Tuning& tuning, const Sample& own, const Capacity& l
   }
   return all.rate < tuning.link_has_room * link.rate() ||
          2 * own.rate / own.streams < all.rate / all.streams;
+}
+
+// A long first step may be a slow link, or a cold cache's wait before its first byte. Until
+// something else has measured the link, such a step is held back from the news for a moment. It is
+// dropped if a quick step follows in that time.
+void confirm_first_steps(const Context& context, const Capacity& link, Pull& pull, News& news) {
+  std::optional<Unconfirmed>& held = pull.measured.unconfirmed;
+  if (held && context.now >= held->until) {
+    news.segments.insert(news.segments.end(), held->segments.begin(), held->segments.end());
+    if (held->first_step) news.first_step = held->first_step;
+    held.reset();
+  } else if (link.known()) {
+    held.reset();
+  } else if (!std::ranges::all_of(news.segments, &Segment::long_first)) {
+    held.reset();
+    if (std::erase_if(news.segments, std::mem_fn(&Segment::long_first)) > 0)
+      news.first_step.reset();
+  } else if (!news.segments.empty()) {
+    const Duration took = news.segments.front().to - news.segments.front().from;
+    const auto first_step = std::exchange(news.first_step, {});
+    const Duration patience =
+        std::min(scaled(took, 1 / context.tuning.lag_factor), context.tuning.trial);
+    if (!held) held = {context.now + patience, {}, first_step};
+    held->segments.insert(held->segments.end(), news.segments.begin(), news.segments.end());
+    news.segments.clear();
+  }
 }
 
 }  // namespace
@@ -127,6 +154,7 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
   seen.first_step = !had_stepped && download.attempt_stepped();
 
   if (!had_opened && download.ever_opened_layer()) learn_setup(pull);
+  confirm_first_steps(context_, node_.link, pull, seen.news);
   learn_rates(pull, seen.news);
   if (seen.first_step && pull.attempts.blames_resuming && !download.resumes()) {
     seen.resume_failed =
@@ -265,7 +293,7 @@ bool Observer::learn_resuming(Pull& pull, const FirstByte& first) const {
 
 // containerd lets one pull at a time fetch or unpack a layer, and the others show nothing.
 void Observer::find_blockers(std::span<Pull* const> running) const {
-  node_.permits.assign(context_.now, running);
+  node_.permits.assign(context_, running);
   std::unordered_map<std::string_view, PullId> holders;
   for (const Pull* pull : running) {
     if (!holds_locks(*pull)) continue;

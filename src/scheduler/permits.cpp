@@ -33,8 +33,9 @@ struct Claim {
   }
 };
 
-// In the order that containerd most likely grants them.
-std::vector<Claim> claims_of(std::span<Pull* const> running) {
+// In the order that containerd most likely grants them. One inspection can show several new
+// requests. Of those, a manifest or config that is still not there a moment later was the last.
+std::vector<Claim> claims_of(const Context& context, std::span<Pull* const> running) {
   std::vector<Claim> claims;
   for (Pull* pull : running) {
     if (const auto since = pull->download().fetching_metadata_since()) {
@@ -44,8 +45,10 @@ std::vector<Claim> claims_of(std::span<Pull* const> running) {
       if (layer.open) claims.push_back({pull, &layer, layer.opened_at});
     }
   }
-  std::ranges::stable_sort(claims, {}, [](const Claim& claim) {
-    return std::tuple{!claim.proven(), claim.asked_at};
+  std::ranges::stable_sort(claims, {}, [&context](const Claim& claim) {
+    const bool is_late =
+        claim.layer == nullptr && context.now - claim.asked_at > context.tuning.unseen_after;
+    return std::tuple{!claim.proven(), claim.asked_at, is_late};
   });
   return claims;
 }
@@ -75,7 +78,7 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
   if (configured_) {
     // A limit that has been raised matters only while it is reached.
     int wanted = 0;
-    for (const Claim& claim : claims_of(running)) wanted += claim.wanted();
+    for (const Claim& claim : claims_of(context, running)) wanted += claim.wanted();
     const bool is_scarce = *configured_ <= context.tuning.shared_permits || wanted >= *configured_;
     count_ = is_scarce ? configured_ : std::nullopt;
     return;
@@ -85,7 +88,7 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
   int silent = 0;
   int with_newcomer = 1;
   bool metadata_starves = false;
-  for (const Claim& claim : claims_of(running)) {
+  for (const Claim& claim : claims_of(context, running)) {
     // A layer that has long been silent may hold a permit too.
     if (claim.proven()) ++holders;
     if (claim.moves()) ++moving;
@@ -103,11 +106,11 @@ void Permits::learn(const Context& context, Instant last_round, std::span<Pull* 
   }
 }
 
-void Permits::assign(Instant now, std::span<Pull* const> running) const {
+void Permits::assign(const Context& context, std::span<Pull* const> running) const {
   std::vector<const Pull*> holding;
   int granted = 0;
   int in_use = 0;
-  const std::vector<Claim> claims = claims_of(running);
+  const std::vector<Claim> claims = claims_of(context, running);
   for (const Claim& claim : claims) {
     const bool waits = count_ && granted >= *count_ && !claim.proven();
     const int wanted = std::min(claim.wanted(), configured_.value_or(1));
@@ -119,7 +122,7 @@ void Permits::assign(Instant now, std::span<Pull* const> running) const {
     if (!count_ && claim.layer->awaits_permit) claim.layer->since = claim.asked_at;
     claim.layer->awaits_permit = waits;
     if (!waits) continue;
-    claim.layer->since = now;
+    claim.layer->since = context.now;
     claim.layer->awaited_permit = true;
   }
   // Each part queues for a permit of its own, so the layers share them by their parts.

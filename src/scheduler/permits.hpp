@@ -26,7 +26,7 @@ class Permits {
 
   // Marks the layers that wait for a permit, and the pulls that hold none of those they asked for.
   // A layer that comes in parts gets its share of the connections.
-  void assign(Instant now, std::span<Pull* const> running) const;
+  void assign(const Context& context, std::span<Pull* const> running) const;
 
  private:
   bool may_be_shared_ = false;

@@ -112,6 +112,22 @@ void a_stuck_image_gains_no_place_in_line_by_its_prefetch(Play& play) {
                2 * wait_without_prefetches(play, scenario, 1));
 }
 
+// Its first step takes 23 s, and no other download has shown what the link can do.
+void a_cold_cache_is_not_taken_for_a_slow_link(Play& play) {
+  Scenario scenario = watched(play);
+  scenario.fetches_ahead = play.each("fetches ahead", {true, false});
+  scenario.link_rate = play.each("link", {40e6, 4e6});
+  scenario.registries[0].manifest_delay = 2;
+  scenario.add(0, 8, Fault::stall, 4).asks_after = 8;
+  scenario.add(0.5, 60, Fault::cold, 3).asks_after = 0.5;
+  scenario.images[1].delay = 23;
+  scenario.ends_with_pod = 1;
+  Scenario alone = scenario;
+  alone.fetches_ahead = false;
+  play.at_most("the cold pull's wait", play.run(scenario).wait(1),
+               1.1 * simulate_alone(alone).wait(1) + 10);
+}
+
 void a_prefetch_leaves_the_disk_reserve(Play& play) {
   Scenario scenario = watched(play);
   scenario.disk = {.total = 10e9, .used = 8e9};
@@ -155,6 +171,7 @@ std::vector<Case> pod_cases() {
       {"whole-pods", the_pod_that_lacks_least_goes_first},
       {"failed-prefetch", a_failed_prefetch_changes_nothing_for_the_kubelet},
       {"stuck-prefetch", a_stuck_image_gains_no_place_in_line_by_its_prefetch},
+      {"cold-first-step", a_cold_cache_is_not_taken_for_a_slow_link},
       {"prefetch-reserve", a_prefetch_leaves_the_disk_reserve},
       {"spec-priority", a_higher_spec_priority_goes_first},
       {"spec-priority-flood", no_spec_priority_starves_a_pod_or_passes_a_critical_one},

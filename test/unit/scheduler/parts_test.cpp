@@ -22,7 +22,7 @@ struct InParts : Stages {
   News show_offset(Pull& pull, Bytes size, Bytes offset) {
     News news = show(pull, 1s, {fetching(pull.image, size, offset)}).news;
     node.permits.learn(context, context.now, table.running(), nullptr);
-    node.permits.assign(context.now, table.running());
+    node.permits.assign(context, table.running());
     return news;
   }
 };
