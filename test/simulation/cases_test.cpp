@@ -50,6 +50,10 @@ TEST_CASE("whole pods start sooner, and a prefetch is never in the way") {
   check_each(pod_cases());
 }
 
+TEST_CASE("pulld measures the same whether it observes or schedules") {
+  check_each(observing_cases());
+}
+
 TEST_CASE("a case is played once for each combination of its values") {
   const Case sums{"sums", [](Play& play) {
                     const int tens = play.each("tens", {10, 20});

@@ -39,7 +39,8 @@ constexpr std::string_view usage =
        simulate list                            the names of cases, races and rules
        simulate ablate COUNT [RULE...]          score the scheduler without each rule in turn
        simulate compare COUNT                   the table of docs/performance.md
-FAMILY is workload, workload-2.1, trouble, trouble-crio, trouble-ahead, unruly or flood.
+FAMILY is workload, workload-2.1, trouble, trouble-crio, trouble-ahead, unruly, flood, observing
+or switching.
 -v also shows every inspection.
 )";
 

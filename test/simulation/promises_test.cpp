@@ -63,6 +63,25 @@ TEST_CASE("they hold on CRI-O too") {
 
 TEST_CASE("they hold with prefetches, whose attempts never answer the kubelet") {
   check_family("trouble-ahead");
+  // A resume is refused with 500, and the inspection that would have shown the partial layer fails.
+  const Scenario unseen_resume = random_trouble_with_prefetches(9830);
+  REQUIRE(unseen_resume.images.size() == 6);
+  CHECK_NOTHROW(simulate(unseen_resume));
+}
+
+TEST_CASE("a pulld that only observes changes no call's time, result or traffic") {
+  check_family("observing");
+  CHECK(breaks("observing", "a call ended at another time than under the kubelet alone",
+               {.policy = [](Policy& policy) { policy.max_parallel = 1; }}));
+  CHECK(breaks("observing", "a registry saw other traffic than from the kubelet alone",
+               {.policy = [](Policy& policy) {
+                 policy.observe_only = false;
+                 policy.max_slow = 0;
+               }}));
+}
+
+TEST_CASE("the promises hold across a reload into or out of observe-only mode") {
+  check_family("switching");
 }
 
 TEST_CASE("promise 8: on unruly registries every image comes, at a bounded cost") {

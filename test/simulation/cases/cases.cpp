@@ -8,8 +8,9 @@ namespace pulld::simulation {
 
 std::vector<Case> all_cases() {
   std::vector<Case> all;
-  for (const auto& group : {parity_cases(), load_cases(), order_cases(), stall_cases(),
-                            inspection_cases(), crio_cases(), disk_cases(), pod_cases()}) {
+  for (const auto& group :
+       {parity_cases(), load_cases(), order_cases(), stall_cases(), inspection_cases(),
+        crio_cases(), disk_cases(), pod_cases(), observing_cases()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

@@ -22,6 +22,7 @@ std::vector<Case> inspection_cases();
 std::vector<Case> crio_cases();
 std::vector<Case> disk_cases();
 std::vector<Case> pod_cases();
+std::vector<Case> observing_cases();
 std::vector<Case> all_cases();
 
 // Throws std::invalid_argument.

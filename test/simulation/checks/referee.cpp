@@ -38,7 +38,11 @@ std::optional<Outcome> Referee::last_outcome(PullId pull) const {
 
 void Referee::reloaded(const Policy& policy) {
   policy_ = policy;
-  if (policy.pull_timeout > Duration{}) {
+  has_observed_ |= policy.observe_only;
+  if (policy.observe_only) {
+    policy_.registries.clear();
+    policy_.max_slow = 0;
+  } else if (policy.pull_timeout > Duration{}) {
     shortest_timeout_ = std::min(shortest_timeout_, to_seconds(policy.pull_timeout));
   }
   inherited_ = node_.in_flight;
@@ -105,7 +109,10 @@ void Referee::check_start(double now, const StartAttempt& start) {
   record.running = true;
   record.only_unpacking = false;
 
-  check_limits(now, node_, policy_.max_parallel, policy_.rate);
+  // The kubelet spends no second token on a pod's next login.
+  const bool may_be_next_login = policy_.observe_only && scenario_.fetches_ahead &&
+                                 !scenario_.pods[call(start.caller).pod].credentials.empty();
+  check_limits(now, node_, policy_.max_parallel, may_be_next_login ? RateLimit{} : policy_.rate);
   const Image& image = scenario_.images[call(start.caller).image];
   const auto own = policy_.registries.find(host_of(image));
   const RegistryLimits limits = own == policy_.registries.end() ? RegistryLimits{} : own->second;
@@ -128,7 +135,10 @@ bool Referee::may_fail(const Call& asked) const {
                        image.fault == Fault::hiccup || only_slow;
   const bool credentials_expire =
       asked.asked < remote.credentials_expire_at && remote.credentials_expire_at < never;
-  return !healthy || runtime_gives_up || times_out_unseen || credentials_expire ||
+  // The runtime alone resumes a layer too, when it takes that over from a pull that has ended.
+  const bool passed_on =
+      has_observed_ && (!scenario_.outages.empty() || remote.range == Range::refused);
+  return !healthy || passed_on || runtime_gives_up || times_out_unseen || credentials_expire ||
          image.rejection || remote.rejection || !scenario_.disk_full.empty() ||
          scenario_.disk.total > 0 || std::ranges::any_of(scenario_.pods, &Pod::bypasses_pulld);
 }
@@ -194,6 +204,8 @@ void Referee::check_event(const Event& event) {
   if (finished != nullptr && finished->result == PullResult::queue_full) return;
   if (std::holds_alternative<event::Queued>(event.what)) pulls_[event.pull];
   const Record& record = record_of(event.pull);
+  require(!policy_.observe_only || !std::holds_alternative<event::GaveUpSlot>(event.what),
+          "a pull gave up its slot while pulld only observed");
   require(!std::holds_alternative<event::Paused>(event.what) || !record.only_unpacking ||
               event.prefetch,
           "a pull was paused with only unpacking left");

@@ -70,6 +70,7 @@ class Referee {
   const Scenario& scenario_;
   const std::vector<Call>& calls_;
   scheduler::Policy policy_;
+  bool has_observed_ = false;
   double shortest_timeout_ = never;
   std::size_t arrivals_ = 0;
   std::map<scheduler::CallerId, std::size_t> waiting_;  // With the number of its arrival.

@@ -9,6 +9,7 @@
 #include "simulation/checks/fairness.hpp"
 #include "simulation/checks/parity.hpp"
 #include "simulation/checks/referee.hpp"
+#include "simulation/checks/sameness.hpp"
 #include "simulation/scenarios/random.hpp"
 
 namespace pulld::simulation {
@@ -71,8 +72,8 @@ Verdict judge_fairness(const Scenario& scenario, const Hooks& hooks) {
 
 }  // namespace
 
-const std::array<Family, 7>& families() {
-  static const std::array<Family, 7> all{{
+const std::array<Family, 9>& families() {
+  static const std::array<Family, 9> all{{
       {"workload", random_workload, judge_speed},
       {"workload-2.1", random_workload_on_containerd_2, judge_speed},
       {"trouble", random_trouble, judge_by_referee},
@@ -80,6 +81,8 @@ const std::array<Family, 7>& families() {
       {"trouble-ahead", random_trouble_with_prefetches, judge_by_referee, 5},
       {"unruly", random_unruly, judge_parity},
       {"flood", random_flood, judge_fairness, 10},
+      {"observing", random_observing, judge_sameness, 10},
+      {"switching", random_switching, judge_by_referee, 10},
   }};
   return all;
 }

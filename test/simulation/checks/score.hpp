@@ -33,7 +33,7 @@ struct Family {
   }
 };
 
-const std::array<Family, 7>& families();
+const std::array<Family, 9>& families();
 // Throws std::invalid_argument.
 const Family& family(std::string_view name);
 

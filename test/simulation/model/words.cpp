@@ -35,7 +35,7 @@ std::string describe(const std::optional<Rejection>& rejection) {
 std::string describe(const scheduler::Policy& policy) {
   return fmt::format("{} slots",
                      policy.max_parallel ? std::to_string(*policy.max_parallel) : "all") +
-         when(policy.adaptive, ", auto") +
+         when(policy.adaptive, ", auto") + when(policy.observe_only, ", only observes") +
          when(policy.rate.qps > 0, ", {:.1f} tokens/s, burst {}", policy.rate.qps,
               policy.rate.burst) +
          when(policy.order == scheduler::PullOrder::arrival, ", by arrival") +

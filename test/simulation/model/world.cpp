@@ -36,6 +36,7 @@ class World {
 
  private:
   [[nodiscard]] bool goes_through_pulld(std::size_t call) const;
+  [[nodiscard]] bool collects_late() const;
   void pull(std::size_t call);
   void hang_up(std::size_t call);
   void end(const Node::Ending& ending);
@@ -52,18 +53,29 @@ bool World::goes_through_pulld(std::size_t call) const {
   return engine_ && !scenario_.pods[kubelet_.calls()[call].pod].bypasses_pulld;
 }
 
+// containerd deletes a call's own lease only after the call has ended, so a pull that waited for
+// one of its layers resumes that. Only the exact comparison with an observing pulld needs this
+// detail.
+bool World::collects_late() const {
+  return scenario_.policy.observe_only &&
+         (scenario_.runtime == Runtime::containerd_1 || scenario_.runtime == Runtime::containerd_2);
+}
+
 void World::pull(std::size_t call) {
   if (goes_through_pulld(call)) return engine_->submit(call);
-  node_.start(first_direct_key + call, {.image = kubelet_.calls()[call].image});
+  node_.start(first_direct_key + call,
+              {.image = kubelet_.calls()[call].image, .leased = collects_late()});
 }
 
 void World::hang_up(std::size_t call) {
   if (goes_through_pulld(call)) return engine_->withdraw(call);
   node_.stop(first_direct_key + call);
+  node_.release(first_direct_key + call, false);
 }
 
 void World::end(const Node::Ending& ending) {
   if (ending.key < first_direct_key) return engine_->complete(ending);
+  node_.release(ending.key, false);
   const std::size_t call = ending.key - first_direct_key;
   if (hooks_.narrate) {
     const Call& asked = kubelet_.calls()[call];

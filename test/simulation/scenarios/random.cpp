@@ -98,6 +98,13 @@ void roll_names(Dice& dice, Scenario& scenario) {
   }
 }
 
+// Under the kubelet alone, a pull that hangs holds up those behind it for as long as its pod stays.
+void let_every_pod_leave(Dice& dice, Scenario& scenario) {
+  for (Pod& pod : scenario.pods) {
+    if (!pod.leaves_at) pod.leaves_at = pod.at + dice.uniform(60, 200);
+  }
+}
+
 }  // namespace
 
 Scenario random_workload(std::uint64_t seed) {
@@ -186,6 +193,33 @@ Scenario random_trouble_with_prefetches(std::uint64_t seed) {
 Scenario random_trouble_on_crio(std::uint64_t seed) {
   Scenario scenario = random_trouble(seed);
   scenario.runtime = Runtime::crio;
+  return scenario;
+}
+
+Scenario random_observing(std::uint64_t seed) {
+  constexpr std::uint64_t stream = 18;
+  Dice dice{seed, stream};
+  Scenario scenario = random_trouble_with_prefetches(seed);
+  scenario.policy.observe_only = true;
+  scenario.fetches_ahead = false;
+  scenario.reload.reset();
+  // The kubelet fails a call that finds no token or no runtime, and pulld lets it wait.
+  scenario.policy.rate.qps = 0;
+  scenario.outages.clear();
+  // The model of the kubelet lets no credentials expire, and puts every pod under its limit.
+  for (Remote& remote : scenario.registries) remote.credentials_expire_at = never;
+  for (Pod& pod : scenario.pods) pod.pre_pull = pod.bypasses_pulld = false;
+  let_every_pod_leave(dice, scenario);
+  return scenario;
+}
+
+Scenario random_switching(std::uint64_t seed) {
+  constexpr std::uint64_t stream = 19;
+  Dice dice{seed, stream};
+  Scenario scenario = random_trouble_with_prefetches(seed);
+  scenario.reload = Reload{dice.log_uniform(0.5, 30), roll_policy(dice)};
+  (dice.chance(0.5) ? scenario.policy : scenario.reload->policy).observe_only = true;
+  let_every_pod_leave(dice, scenario);
   return scenario;
 }
 

@@ -22,6 +22,12 @@ Scenario random_trouble_on_crio(std::uint64_t seed);
 // The same on any runtime, with pods of several images, which are fetched ahead.
 Scenario random_trouble_with_prefetches(std::uint64_t seed);
 
+// The faults of random_trouble on any runtime, under a pulld that only observes.
+Scenario random_observing(std::uint64_t seed);
+
+// random_trouble_with_prefetches, with a reload that begins or ends observe-only mode.
+Scenario random_switching(std::uint64_t seed);
+
 // Unruly registries, for the comparison with the runtime alone.
 Scenario random_unruly(std::uint64_t seed);
 

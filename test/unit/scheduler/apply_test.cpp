@@ -219,6 +219,25 @@ TEST_CASE_METHOD(Applied, "a full queue turns away the newest caller of the larg
   CHECK(calls.waiting() == room);
 }
 
+TEST_CASE_METHOD(Stages, "a cancel spares the missing bytes that no running pull needs") {
+  const auto unfetched = [this](std::uint64_t caller, PullResult result) {
+    calls.dismiss(CallerId{caller}, result);
+    return std::get<event::Finished>(all_of_type<Event>(table.take_effects()).back().what)
+        .unfetched;
+  };
+  const LayerProgress base = fetching("base", 50 * step_bytes);
+  show(start("one"), {}, {base, fetching("own", 10 * step_bytes, step_bytes)});
+  show(start("sharer"), {}, {base});
+  downloading("left", 10 * step_bytes);
+  downloading("ahead", 10 * step_bytes, {.prefetch = true});
+  submit("unsized");
+  CHECK(unfetched(1, PullResult::cancelled) == 9 * step_bytes);
+  CHECK(unfetched(2, PullResult::pod_gone) == 50 * step_bytes);
+  CHECK(unfetched(3, PullResult::abandoned) == 0);
+  CHECK(unfetched(4, PullResult::pod_gone) == 0);
+  CHECK_FALSE(unfetched(5, PullResult::cancelled).has_value());
+}
+
 TEST_CASE("a pre-pull always has room, and never has to give way") {
   Callers callers;
   callers.add({.keeps_trying = true, .bytes = limits::waiting_request_bytes});
