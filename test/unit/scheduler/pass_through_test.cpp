@@ -33,6 +33,7 @@ struct Observing : Stages {
 };
 
 TEST_CASE_METHOD(Observing, "a pod's next login takes over the slot and the token of the last") {
+  const bool has_next_login = GENERATE(true, false);
   Pull& first = ask("private", "a", true);
   Pull& other = ask("public", "b");
   REQUIRE(start_next() == &first);
@@ -40,13 +41,12 @@ TEST_CASE_METHOD(Observing, "a pod's next login takes over the slot and the toke
   CHECK(start_next() == nullptr);
   CHECK(plan().waits.at(0).second.until == context.now + tuning.next_login);
 
-  SECTION("it comes") {
+  if (has_next_login) {
     Pull& second = ask("private", "a", true);
     REQUIRE(start_next() == &second);
     CHECK(start_next() == nullptr);
     calls.attempt_ended(second, {});
-  }
-  SECTION("there is none") {
+  } else {
     context.now += tuning.next_login;
   }
   CHECK(start_next() == &other);
