@@ -39,12 +39,14 @@ groups:
           runbook: docs/runbook.md#pulldpullstuck
 
       # The first window bridges the kubelet's back-off and a slow failure. The second keeps out a
-      # failure or two that happen to fall close together.
+      # failure or two that happen to fall close together. The gauge keeps out pods that try wrong
+      # credentials first, and then get their image.
       - alert: PulldPullsFailing
         expr: |
           sum without (result) (increase(pulld_pulls_finished_total{job="pulld", result=~"error|no_progress|timeout|no_space|login_spent|queue_full"}[12m])) > 0
           and
           sum without (result) (increase(pulld_pulls_finished_total{job="pulld", result=~"error|no_progress|timeout|no_space|login_spent|queue_full"}[30m])) > 2.5
+          unless ignoring (registry) pulld_failing_pods{job="pulld"} == 0
         for: 20m
         labels:
           severity: warning

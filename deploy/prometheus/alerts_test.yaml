@@ -117,13 +117,19 @@ tests:
               summary: An image pull on new is making no progress.
               runbook: docs/runbook.md#pulldpullstuck
 
-  - name: pulls that fail in step with the kubelet's back-off fire; a burst, two mishaps or cancels do not
+  - name: pulls that fail in step with the kubelet's back-off fire; bursts, cancels or a second secret do not
     interval: 1m
     input_series:
       - series: pulld_pulls_finished_total{job="pulld", instance="typo", registry="r", result="error"}
         values: 0 3 4 5x4 6x4 7x4 8x4 9x4 10x4 11x29
       - series: pulld_pulls_finished_total{job="pulld", instance="typo", registry="r", result="success"}
         values: 0+9x60
+      - series: pulld_failing_pods{job="pulld", instance="typo"}
+        values: 0 1x59
+      - series: pulld_pulls_finished_total{job="pulld", instance="two-secrets", registry="r", result="error"}
+        values: 0+1x60
+      - series: pulld_failing_pods{job="pulld", instance="two-secrets"}
+        values: 0x60
       - series: pulld_pulls_finished_total{job="pulld", instance="hangs", registry="r", result="no_progress"}
         values: 0 1x9 2x9 3x9 4x9 5x19
       - series: pulld_pulls_finished_total{job="pulld", instance="burst", registry="r", result="error"}

@@ -170,6 +170,9 @@ Metrics::Metrics()
       kubelet_seen{gauges(registry_, "pulld_kubelet_seen",
                           "1 if the kubelet's regular image calls have come in the last 2 minutes.")
                        .Add({})},
+      failing_pods{gauges(registry_, "pulld_failing_pods",
+                          "Pods whose last call for an image failed, in the last 15 minutes.")
+                       .Add({})},
       history_unsaved{
           gauges(registry_, "pulld_history_unsaved", "1 while the history cannot be saved.")
               .Add({})},

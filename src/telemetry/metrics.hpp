@@ -45,6 +45,7 @@ class Metrics {
   Gauge& using_last_good_config;
   Gauge& observe_only;
   Gauge& kubelet_seen;
+  Gauge& failing_pods;
   Gauge& history_unsaved;
   Counters reloads;            // By whether it succeeded.
   Counters policy_violations;  // By whether it was only audited.

@@ -181,6 +181,7 @@ void Telemetry::set_observe_only(bool observe_only) {
 
 std::string Telemetry::render_metrics(const scheduler::Summary& summary, const Warmth& warmth) {
   metrics_->kubelet_seen.Set(kubelet_->seen_lately(now()) ? 1 : 0);
+  metrics_->failing_pods.Set(waits_->failing_pods(now()));
   metrics_->history_unsaved.Set(history_problem().empty() ? 0 : 1);
   // The scheduler's figure starts again whenever a pull has had a turn, however short.
   scheduler::Summary whole = summary;

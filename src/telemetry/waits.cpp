@@ -197,7 +197,6 @@ void Waits::join(Instant now, Call& call, Pull& pull) {
   }
   std::ranges::transform(waited, pull.clock.read(now), call.offset.begin(), std::minus{});
   call.pull = &pull;
-  call.image = std::string{};
   pull.had_caller = true;
   ++pull.waiting;
 }
@@ -272,6 +271,10 @@ void Waits::end(Instant now, CallerId caller, Counts counts, std::string_view re
     fill(*figures.mutable_waited(), waited);
     figures.set_longest_wait_seconds(to_seconds(std::reduce(waited.begin(), waited.end())));
     listener_.counted(figures);
+    const std::size_t key =
+        std::hash<std::string>{}(call.pod_namespace + '\n' + call.pod_name + '\n' + call.image);
+    if (counts == Counts::failed) failing_.failed(now, key);
+    if (counts == Counts::served) failing_.served(key);
   }
   if (call.pull == nullptr) return;
   api::PodWait wait;

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "failing_pods.hpp"
 #include "proto/admin.pb.h"
 #include "pulld/scheduler/effects.hpp"
 #include "pulld/telemetry/history.hpp"
@@ -41,8 +42,9 @@ class Waits {
                std::string_view reason);
   void hand_over(Instant now);
 
-  // These two are about the calls over the CRI.
+  // These are about the calls over the CRI.
   [[nodiscard]] std::size_t open_calls() const;
+  [[nodiscard]] int failing_pods(Instant now) const { return failing_.count(now); }
   // The most that a call whose pull is not running has spent queued, over all its turns.
   [[nodiscard]] Duration longest_queued(Instant now) const;
 
@@ -89,7 +91,7 @@ class Waits {
   struct Call {
     std::string pod_namespace;
     std::string pod_name;
-    std::string image;  // Until it has a pull.
+    std::string image;
     scheduler::Priority priority{};
     bool from_cri = false;
     Pull* pull = nullptr;
@@ -116,6 +118,7 @@ class Waits {
   bool handed_over_ = false;
   std::unordered_map<scheduler::PullId, Pull> pulls_;
   std::unordered_map<scheduler::CallerId, Call> calls_;
+  FailingPods failing_;
 };
 
 }  // namespace pulld::telemetry

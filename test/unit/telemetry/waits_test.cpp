@@ -194,6 +194,22 @@ TEST_CASE("pods that were turned away are listed, and pullctl's own pull is no p
   CHECK(node.figures().waited().queued() == 0);
 }
 
+TEST_CASE("a pod is failing until it gets that image, or has not asked for a long time") {
+  Node node;
+  const auto ask = [&node](unsigned pod, PullResult result) {
+    node.begin(pod);
+    node.answer(pod, result);
+  };
+  ask(1, PullResult::error);
+  ask(2, PullResult::error);
+  ask(3, PullResult::success);
+  ask(4, PullResult::cancelled);
+  CHECK(node.waits.failing_pods(node.now) == 2);
+  ask(1, PullResult::success);
+  CHECK(node.waits.failing_pods(node.now + 11min) == 1);
+  CHECK(node.waits.failing_pods(node.now + 16min) == 0);
+}
+
 TEST_CASE("a call that is handed over leaves its time, and is no failure") {
   Node node;
   node.call(1, event::Queued{});
