@@ -176,7 +176,7 @@ TEST_CASE("Prometheus scrapes pulld, and every query finds its series") {
   observed.wait();
   // Only a client that goes on asking counts as the kubelet.
   REQUIRE(prometheus.finds("pulld_kubelet_seen == 0"));
-  runtime.always(image_method("ListImages"), {});
+  runtime.always(image_method("ListImages"), {.code = Code::ok, .messages = {""}});
   REQUIRE(eventually([&] {
     for (Pulld* node : {&pulld, &observer}) {
       node->client().answers();

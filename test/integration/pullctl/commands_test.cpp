@@ -125,7 +125,7 @@ TEST_CASE("history and report outlast a crash, and name every pod but no secret"
   const Call stays = node.enqueue({.image = "app", .pod_name = "stays"});
   const Call leaves =
       node.enqueue({.image = "app", .pod_namespace = "default", .pod_name = "leaves"});
-  node.ctl({"cancel", "--pod", "default/leaves"});
+  REQUIRE(node.ctl({"cancel", "--pod", "default/leaves"}).status == 0);
   node.runtime.await_pull("app")->succeed();
   REQUIRE(stays.wait().ok());
   node.pulld.client().pull({.image = "miner", .pod_name = "thief"}).wait();
@@ -133,7 +133,7 @@ TEST_CASE("history and report outlast a crash, and name every pod but no secret"
   const Call cut_off = node.enqueue({.image = "slow"});
   const int last_id = report(node, {"status"})["pulls"][0]["id"].get<int>();
   const json before = report(node, {"history"});
-  const Path file = node.dir / "history/v1";
+  const Path file = node.state / "history/v1";
   // Each report adds an entry, and the entries are written in order.
   const auto size = std::filesystem::file_size(file);
   const json figures = report(node, {"report"})["modes"][0];

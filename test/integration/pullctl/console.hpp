@@ -13,7 +13,7 @@ struct Console {
   explicit Console(const std::string& config = {})
       : pulld{{.runtime_socket = runtime.socket(),
                .config = "registryPullQPS: 0\n" + config,
-               .env = {{"STATE_DIRECTORY", dir.path().string()}}}} {
+               .env = {{"STATE_DIRECTORY", state.path().string()}}}} {
     wait_for("the runtime", [this] { return pulld.metric("pulld_runtime_reachable") == 1; });
   }
 
@@ -35,6 +35,7 @@ struct Console {
   [[nodiscard]] double callers() const { return pulld.metric("pulld_waiting_callers"); }
 
   TempDir dir;
+  TempDir state;
   FakeRuntime runtime{dir / "runtime.sock"};
   Pulld pulld;
 };
