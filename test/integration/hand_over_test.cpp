@@ -1,5 +1,7 @@
 // A new pulld takes over from a running one, without systemd. test/e2e/systemd has the rest.
 
+#include <sys/prctl.h>
+
 #include <atomic>
 #include <future>
 
@@ -145,6 +147,21 @@ TEST_CASE("relayed calls, pullctl pull, a pause and the kubelet's presence outla
   rig.resume();
   rig.runtime.await_pull("held")->succeed();
   CHECK(held.wait().ok());
+}
+
+TEST_CASE("a client counts as the kubelet while it is connected, unless it is a known tool") {
+  Rig rig;
+  const std::string own_name = read_file("/proc/self/comm");
+  const std::string name = GENERATE("crictl", "k3s-agent");
+  {
+    CriClient client{rig.pulld.socket()};
+    ::prctl(PR_SET_NAME, name.c_str());
+    const bool answered = client.image_status("app").ok();
+    ::prctl(PR_SET_NAME, own_name.substr(0, own_name.size() - 1).c_str());
+    REQUIRE(answered);
+    CHECK(sees_kubelet(rig.pulld) == (name != "crictl"));
+  }
+  CHECK(eventually([&] { return !sees_kubelet(rig.pulld); }));
 }
 
 TEST_CASE("after a hand-over, a hang-up or a cancel stops the attempt that the old process holds") {

@@ -10,8 +10,8 @@ constexpr Bytes image_size = 26 * mebibyte;
 TEST_CASE("pods that wait through an upgrade get no error, and no byte is fetched twice") {
   if (!have_cluster("an upgrade of pulld")) return left_out();
   Rig rig{"serializeImagePulls: false\n"};
-  // The first is fetched ahead, and its pod joins that. The second is the kubelet's own pull, whose
-  // login then runs out.
+  // The first is fetched ahead, and its pod joins that. The second is the kubelet's own pull, which
+  // the registry would refuse if it were sent again.
   const std::string ahead = rig.add_image("ahead", image_size, team_login);
   const std::string own = rig.add_image("own", image_size);
   for (const std::string& image : {ahead, own}) {
@@ -21,6 +21,8 @@ TEST_CASE("pods that wait through an upgrade get no error, and no byte is fetche
   const PodName joins = rig.cluster.create_pod(rig.held_pod("joins", ahead));
   rig.await_download(ahead);
   rig.release_init();
+  // Or the other pod's pull would pause the fetch.
+  wait_for("the first call", [&] { return rig.pulld.metric("pulld_waiting_callers") == 1; });
   rig.node.add_pod({.name = "static", .image = rig.registry.reference(own)});
   rig.await_download(own);
   wait_for("both calls", [&] { return rig.pulld.metric("pulld_waiting_callers") == 2; });

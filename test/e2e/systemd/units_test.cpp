@@ -273,6 +273,40 @@ TEST_CASE("the old process serves while the new one does not start, and a stop e
   CHECK(eventually([&] { return processes(machine) == 0; }));
 }
 
+TEST_CASE("a call from before a restart outlasts a crash of the new process") {
+  if (!Machine::can_run()) return left_out();
+  Machine machine;
+  machine.boot();
+  FakeRuntime runtime{prepared(machine.host_path("/run/containerd/containerd.sock"))};
+  CriClient client{machine.host_path(pulld_socket)};
+  const Call waiting = client.pull({.image = "app"});
+  runtime.await_pull("app");
+
+  machine.systemctl({"restart", service});
+  machine.systemctl({"kill", "--kill-who=main", "--signal=KILL", service});
+  runtime.await_pull("app", 2)->succeed();
+  CHECK(waiting.wait() == pulled("app"));
+  CHECK(eventually([&] { return processes(machine) == 2; }));
+}
+
+TEST_CASE("an old process that hangs is killed, and the new one serves") {
+  if (!Machine::can_run()) return left_out();
+  Machine machine;
+  machine.boot();
+  const FakeRuntime runtime{prepared(machine.host_path("/run/containerd/containerd.sock"))};
+  move_program(machine);
+  replace_program(machine, "#!/bin/sh\nexit 1\n");
+  const std::string pid = machine.property(service, "MainPID");
+  const std::string child = machine.run({"cat", "/proc/" + pid + "/task/" + pid + "/children"}).out;
+  CHECK(machine.run({"systemctl", "restart", service}).status != 0);
+  REQUIRE(machine.run({"sh", "-c", "kill -STOP " + child}).status == 0);
+
+  replace_program(machine, read_file(built_program("pulld")));
+  CHECK(CriClient{machine.host_path(pulld_socket)}.image_status("app").ok());
+  CHECK(journal_shows(machine, "PRIORITY=4", "killing the old process"));
+  CHECK(eventually([&] { return processes(machine) == 2; }));
+}
+
 TEST_CASE("the watchdog is fed, and replaces a pulld that hangs") {
   if (!Machine::can_run()) return left_out();
   Machine machine;
