@@ -7,6 +7,7 @@
 
 #include "pulld/runtime_config/containerd.hpp"
 #include "pulld/setup/commands.hpp"
+#include "runtime/containerd/configuration.hpp"
 #include "support/catch.hpp"
 #include "support/needs.hpp"
 #include "support/node/isolate.hpp"
@@ -45,6 +46,16 @@ class Image {
                               "root = '{1}/root'\nstate = '{1}/state'\n"
                               "[plugins.'io.containerd.internal.v1.opt']\npath = '{1}/opt'\n{2}",
                               format, work_.path().string(), tables));
+  }
+
+  Image(const Image&) = delete;
+  Image& operator=(const Image&) = delete;
+
+  // A containerd that is killed leaves its socket in the next test's way.
+  ~Image() {
+    containerd_.reset();
+    std::error_code ignored;
+    fs::remove(runtime_socket, ignored);
   }
 
   [[nodiscard]] Path path(const std::string& inside) const {
@@ -188,6 +199,26 @@ TEST_CASE("a read-only config stops a mirror, and gets advice on a limit") {
   CHECK(refused.status == 1);
   CHECK_THAT(refused.err, contains(config + " cannot be written") && contains("config_path"));
   ::umount2(folder.c_str(), MNT_DETACH);
+}
+
+TEST_CASE("the daemon does not take containerd's files for its settings once a drop-in has gone") {
+  if (!have_node("the daemon's view of containerd's drop-ins")) return left_out();
+  Node node;
+  const Path file = node.dir() / "conf.d/site.toml";
+  write_file(file, "version = 2\n");
+  write_file(node.containerd_config(), "imports = ['" + file.parent_path().string() +
+                                           "/*.toml']\n" + read_file(node.containerd_config()));
+  node.stop_containerd();
+  node.start_containerd();
+  const auto is_known = [&node] {
+    return runtime::find_containerd_config(node.runtime_socket(), node.containerd_version())
+        .has_value();
+  };
+  CHECK(is_known());
+  fs::remove(file);
+  fs::last_write_time(file.parent_path(),
+                      fs::last_write_time(node.runtime_socket()) + std::chrono::seconds{1});
+  CHECK_FALSE(is_known());
 }
 
 }  // namespace
