@@ -115,7 +115,10 @@ void Calls::submit(CallerId id, const Request& request) {
   // A pod does not wait for the back-off of a pre-pull.
   if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
   if (request.already_runs && same == nullptr) {
-    table_.apply(Start{.pull = &pull, .place = Place::slot, .takes_token = false});
+    // The kubelet's limit never applied to a call from no pod.
+    const bool takes_slot = !context_.policy.observe_only || !request.pod_uid.empty();
+    table_.apply(Start{
+        .pull = &pull, .place = takes_slot ? Place::slot : Place::overflow, .takes_token = false});
   }
 }
 
