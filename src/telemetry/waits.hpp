@@ -41,6 +41,7 @@ class Waits {
   void refused(Instant now, scheduler::CallerId caller, scheduler::PullId spare_id,
                std::string_view reason);
   void hand_over(Instant now);
+  [[nodiscard]] bool has_handed_over() const { return handed_over_; }
 
   // These are about the calls over the CRI.
   [[nodiscard]] std::size_t open_calls() const;

@@ -3,6 +3,7 @@
 #include "console.hpp"
 #include "pulld/base/version.hpp"
 #include "support/catch.hpp"
+#include "support/wire.hpp"
 
 namespace pulld::test {
 namespace {
@@ -158,6 +159,27 @@ TEST_CASE("history and report outlast a crash, and name every pod but no secret"
   CHECK(after.at("waitedSeconds") == figures.at("waitedSeconds"));
   node.enqueue({.image = "next"});
   CHECK(report(node, {"status"})["pulls"][0]["id"].get<int>() > last_id);
+}
+
+TEST_CASE("a call that is handed over counts once, and not as a failure") {
+  Console node;
+  const Call call = node.enqueue({.image = "app"});
+  const RuntimeCallPtr attempt = node.runtime.await_pull("app");
+  node.pulld.hand_over();
+  REQUIRE(eventually([&] { return node.callers() == 1; }));
+  node.runtime.always(image_method("ListImages"),
+                      success(wire::field(1, wire::field(1, "id-of-app"))));
+  attempt->succeed();
+  REQUIRE(call.wait().ok());
+
+  const json pulls = report(node, {"history", "--pod", "default/pod"}).at("pulls");
+  REQUIRE(pulls.size() == 2);
+  CHECK(pulls[0]["result"].get<std::string>() == "handed_over");
+  CHECK(pulls[1]["result"].get<std::string>() == "success");
+  CHECK(pulls[1]["id"].get<int>() > pulls[0]["id"].get<int>());
+  CHECK(report(node, {"report"})["modes"][0].at("calls").dump() ==
+        R"({"cancelled":0,"failed":0,"refused":0,"served":1})");
+  CHECK_THAT(node.pulld.log(), contains("pull started") && !contains("pull stopped"));
 }
 
 TEST_CASE("status shows a reload that failed, and the report follows the mode") {
