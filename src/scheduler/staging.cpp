@@ -14,7 +14,8 @@ void Staging::start() {
 Staging::Change Staging::update(const Tuning& tuning, const Staged& staged, Duration elapsed,
                                 Duration silence) {
   const Staged before = std::exchange(seen_, staged);
-  Change change{.gained = std::max<Bytes>(0, staged.bytes - before.bytes)};
+  Change change{.gained =
+                    std::max<Bytes>(0, staged.bytes - std::max(before.bytes, staged.inherited))};
   change.active = change.gained > 0 || staged.unpacking;
   if (change.gained > 0 && before.bytes > 0) receiving_for_ += silence;
   // A later attempt skips the layers that were unpacked, and may never pass the high-water mark.

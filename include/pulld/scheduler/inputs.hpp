@@ -87,6 +87,7 @@ struct Staged {
   bool unpacking = false;
   bool store_busy = false;        // Another pull unpacks, which locks the store for this one too.
   bool single_use_login = false;  // The attempt has used up its credentials, so none can follow it.
+  Bytes inherited = 0;            // The part of `bytes` that came before a hand-over.
 };
 
 // One inspection of one pull. Counts cover all its attempts, as they share a lease.

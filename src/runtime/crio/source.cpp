@@ -86,7 +86,9 @@ class CrioSource final : public ProgressSource {
     if (Pull* pull = find_sent(id)) {
       if (result.outcome == Outcome::success) check_sight();
       if (pull->last_bytes > 0) {
-        result.progress = {.pull = id, .staged = scheduler::Staged{.bytes = pull->last_bytes}};
+        result.progress = {
+            .pull = id,
+            .staged = scheduler::Staged{.bytes = pull->last_bytes, .inherited = pull->inherited}};
       }
       end_attempt(id, *pull);
       result.is_last_try = result.outcome == Outcome::throttled || pull->login.is_used();
@@ -115,6 +117,7 @@ class CrioSource final : public ProgressSource {
     std::optional<Instant> sent_at;  // Set while an attempt runs.
     std::string folder;              // The last that it was seen to have.
     Bytes last_bytes = 0;
+    Bytes inherited = 0;
     Instant fails_until{};
     Instant may_resend_at{};
   };
@@ -131,6 +134,7 @@ class CrioSource final : public ProgressSource {
     watch();
     if (is_watching_ && !facts.staging_folder.empty() && folders_.follow(facts.staging_folder)) {
       pull.folder = facts.staging_folder;
+      pull.inherited = folders_.measure(pull.folder).value_or(scheduler::Staged{}).bytes;
     }
     matcher_.adopted(id, now(), pull.folder);
     client_.defer([done = std::move(done)] { done({}, {}); });
@@ -176,6 +180,7 @@ class CrioSource final : public ProgressSource {
       staged.emplace();
     }
     if (staged) staged->single_use_login = pull->login.is_used();
+    if (staged) staged->inherited = pull->inherited;
     check_sight();
     return scheduler::Progress{.pull = id, .visible = staged.has_value(), .staged = staged};
   }
@@ -240,7 +245,7 @@ class CrioSource final : public ProgressSource {
     pull.login.before_attempt();
     pull.sent_at = now();
     pull.folder.clear();
-    pull.last_bytes = 0;
+    pull.last_bytes = pull.inherited = 0;
     pull.fails_until = {};
     matcher_.sent(id, now(), pull.registries);
     prepared({}, {});

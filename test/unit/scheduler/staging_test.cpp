@@ -26,6 +26,15 @@ struct OnCrio : Stages {
   }
 };
 
+TEST_CASE("the bytes that an adopted attempt had staged already are not counted as new") {
+  Staging staging;
+  const auto gain_at = [&staging](Bytes bytes) {
+    return staging.update({}, {.bytes = bytes, .inherited = 900}, 1s, 1s).gained;
+  };
+  CHECK(gain_at(1000) == 100);
+  CHECK(gain_at(1050) == 50);
+}
+
 TEST_CASE_METHOD(OnCrio, "a pull with a single-use login keeps its place for a cold cache's time") {
   context.policy.max_parallel = 1;
   context.policy.max_slow = 0;
