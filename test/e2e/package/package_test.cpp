@@ -45,7 +45,10 @@ void check_installation(Debian& debian, const Words& install, const Words& upgra
   const Words untouched{debian.run_of("pulld.socket"), debian.run_of("kubelet.service")};
   const std::string service = debian.run_of("pulld.service");
   const std::string watch = debian.run_of("pulld-watch.service");
+  const Call waiting = debian.pull_halfway("waiting");
   debian.must(upgrade);
+  debian.backend.registry.open_gate("waiting");
+  CHECK(waiting.wait().ok());
   CHECK(Words{debian.run_of("pulld.socket"), debian.run_of("kubelet.service")} == untouched);
   CHECK(debian.run_of("pulld.service") != service);
   CHECK(debian.run_of("pulld-watch.service") != watch);
@@ -63,6 +66,22 @@ void check_refused_removal(Debian& debian, const Words& remove) {
   CHECK(debian.machine.property("pulld.socket", "UnitFileState") == "enabled");
   debian.check_pull();
   debian.machine.write("/etc/k.yaml", "");
+}
+
+void check_wrapper_keeps_pulld(Debian& debian, const Words& remove) {
+  const Machine& machine = debian.machine;
+  const Path drop_ins = "/etc/systemd/system/kubelet.service.d";
+  machine.write("/root/start",
+                "#!/bin/sh\nexec kubelet --image-service-endpoint=unix:///run/pulld/pulld.sock\n");
+  fs::permissions(machine.host_path("/root/start"), fs::perms{0755});
+  machine.write(drop_ins / "mine.conf", "[Service]\nExecStart=\nExecStart=/root/start\n");
+  debian.must({"sh", "-c", "systemctl daemon-reload && systemctl restart kubelet"});
+  const Output refused = machine.run(remove);
+  CHECK(refused.status != 0);
+  CHECK_THAT(refused.err, contains("/root/start"));
+  CHECK(debian.kubelet_uses_pulld());
+  fs::remove_all(machine.host_path(drop_ins));
+  debian.must({"sh", "-c", "systemctl daemon-reload && systemctl restart kubelet"});
 }
 
 void check_removal(Debian& debian, const Words& remove) {
@@ -163,6 +182,9 @@ TEST_CASE("the tarball is installed, upgraded and removed under systemd") {
   const Words before = runs();
   CHECK_THAT(debian.must({second}), contains("installed already"));
   CHECK(runs() == before);
+  fs::remove(debian.machine.host_path(service_file));
+  debian.must({"/opt/pulld/install"});
+  CHECK(debian.read(service_file) == debian.read("/opt/pulld/lib/systemd/system/pulld.service"));
 
   CHECK_THAT(debian.machine.run({"dpkg", "--install", debian.copy_in(native_deb())}).err,
              contains("run /opt/pulld/uninstall first"));
@@ -176,6 +198,7 @@ TEST_CASE("the tarball is installed, upgraded and removed under systemd") {
   CHECK_THAT(debian.read("/etc/systemd/system/pulld.socket"), contains("# Newer.\n"));
 
   check_refused_removal(debian, {"/opt/pulld/uninstall"});
+  check_wrapper_keeps_pulld(debian, {"/opt/pulld/uninstall"});
   check_removal(debian, {"/opt/pulld/uninstall"});
   CHECK(debian.has(config_file));
   CHECK(debian.read("/etc/pulld/pulld.service.edited") == edited);
@@ -272,7 +295,7 @@ TEST_CASE("the tarball refuses a systemd that cannot run its unit") {
   for (const char* file : {"systemd-journald", "libsystemd-shared-237.so"}) {
     write_file(root / "usr/lib/systemd" / file, "");
     CHECK_THAT(run(install).err, contains("needs systemd 239"));
-    CHECK_FALSE(fs::exists(root / "etc"));
+    CHECK(must_run({"ls", root.path()}) == "usr\n");
   }
   write_file(root / "usr/lib64/systemd/libsystemd-shared-239.so", "");
   CHECK(run(install).status == 0);
