@@ -66,6 +66,7 @@ void check_refused_removal(Debian& debian, const Words& remove) {
   CHECK(debian.machine.property("pulld.socket", "UnitFileState") == "enabled");
   debian.check_pull();
   debian.machine.write("/etc/k.yaml", "");
+  debian.must({"systemctl", "restart", "kubelet"});
 }
 
 void check_wrapper_keeps_pulld(Debian& debian, const Words& remove) {
