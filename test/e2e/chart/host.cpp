@@ -23,11 +23,20 @@ KillMode=process
 WantedBy=multi-user.target
 )";
 
-// The machine has no cgroup controller, and may not change its OOM scores or load a profile.
+// The machine may have no cgroup controller, so this takes the limits out of each container's spec.
+constexpr auto runc_without_limits = R"sh(#!/bin/sh
+for word; do
+  [ "$last" != --bundle ] || sed -i -E -e 's/"(shares|period)":[0-9]+/"\1":0/g' \
+    -e 's/"unified":\{[^}]*/"unified":{/' "$word/config.json"
+  last=$word
+done
+exec /usr/bin/runc "$@"
+)sh";
+
+// The machine may not change its OOM scores or load a profile.
 constexpr auto containerd_config = R"(version = 2
 
 [plugins."io.containerd.grpc.v1.cri"]
-disable_cgroup = true
 disable_apparmor = true
 restrict_oom_score_adj = true
 )";
@@ -63,6 +72,8 @@ bool Host::can_run(const std::string& purpose, Words tools) {
 Host::Host(const std::string& cri_settings)
     : machine{prepared("/debian")}, image_{"localhost/pulld-installer:" + std::string{version()}} {
   for (const std::string& program : runtime_programs) add_program(program);
+  machine.write("/usr/local/bin/runc", runc_without_limits);
+  fs::permissions(machine.host_path("/usr/local/bin/runc"), fs::perms{0755});
   machine.write("/etc/containerd/config.toml", containerd_config + cri_settings);
   machine.write("/etc/systemd/system/containerd.service", containerd_unit);
   machine.write("/etc/systemd/system/kubelet.service", kubelet_unit);
