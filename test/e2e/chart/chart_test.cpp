@@ -162,24 +162,41 @@ class PaperCluster : public ControlPlane {
     set_status(pod, R"({"phase":"Running","conditions":[{"type":"Ready","status":"True"}]})");
   }
 
+  // A field of the Job's pod that has not ended, once there is one.
+  [[nodiscard]] std::string job_field(const std::string& path) const {
+    const std::string pending = "Pending ";
+    std::string value;
+    wait_for("the Job's pod", [&] {
+      for (const std::string& line :
+           pods("app.kubernetes.io/component=uninstall", "{.status.phase} " + path)) {
+        if (line.starts_with(pending)) value = line.substr(pending.size());
+      }
+      return !value.empty();
+    });
+    return value;
+  }
+
+  void end_job_pod(int exit_code) const {
+    const std::string phase = exit_code == 0 ? "Succeeded" : "Failed";
+    set_status(job_field("{.metadata.name}"), R"({"phase":")" + phase + R"(","containerStatuses":[
+        {"name":"await-removal","state":{"terminated":{"exitCode":)" +
+                                                  std::to_string(exit_code) + "}}}]}");
+  }
+
   // Runs the Job's command as its pod would, with the token of the Job's service account.
   [[nodiscard]] Output run_job() const {
-    const std::string label = "app.kubernetes.io/component=uninstall";
-    wait_for("the Job's pod", [&] { return !pods(label, "{.metadata.name}").empty(); });
-    const auto field = [&](const std::string& path) { return *pods(label, path).begin(); };
     const Path account = "/run/secrets/kubernetes.io/serviceaccount";
     write_file(account / "namespace", "pulld");
     write_file(account / "ca.crt", read_file(authority()));
-    write_file(account / "token",
-               kubectl({"-n", "pulld", "create", "token", field("{.spec.serviceAccountName}")}));
+    write_file(account / "token", kubectl({"-n", "pulld", "create", "token",
+                                           job_field("{.spec.serviceAccountName}")}));
     Command job{.argv = {source_dir() / "deploy/packaging/image/installer/pulld-await-removal"},
                 .env = {{"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
                         {"KUBERNETES_SERVICE_PORT", std::to_string(port)}}};
-    std::istringstream arguments{field("{.spec.containers[0].args[*]}")};
+    std::istringstream arguments{job_field("{.spec.containers[0].args[*]}")};
     for (std::string word; arguments >> word;) job.argv.push_back(word);
     Output output = run(job);
-    set_status(field("{.metadata.name}"),
-               output.status == 0 ? R"({"phase":"Succeeded"})" : R"({"phase":"Failed"})");
+    end_job_pod(output.status);
     return output;
   }
 
@@ -313,6 +330,8 @@ uninstall: {timeoutSeconds: 4}
            [&] { return cluster.pods("app.kubernetes.io/name=pulld", "-").empty(); });
 
   Process second_try{uninstall};
+  // As when the kubelet restarts while it starts the container.
+  cluster.end_job_pod(128);
   for (const char* node : {"one", "two", "dropped"})
     cluster.set_ready(cluster.pod_for(removers, node));
   await_counts("pulld-uninstall", "3/3");

@@ -65,7 +65,8 @@ TEST_CASE("helm puts pulld on a real node, changes it, and takes it off again", 
     return left_out();
   }
   const std::string pause_image = "127.0.0.1:5000/pause:v1";
-  Host host{"sandbox_image = \"" + pause_image + "\"\n"};
+  Host host{"sandbox_image = \"" + pause_image +
+            "\"\nregistry.config_path = \"/etc/containerd/certs.d\"\n"};
   host.add_program("kubelet");
   host.machine.write("/var/lib/kubelet/config.yaml", kubelet_config);
   host.machine.write("/var/lib/kubelet/kubeadm-flags.env",
@@ -85,6 +86,8 @@ TEST_CASE("helm puts pulld on a real node, changes it, and takes it off again", 
       {.argv = {"docker-registry", "serve", storage / "config.yaml"}, .log = storage / "log"}};
   wait_for("the registry", [] { return http_get(5000, "/v2/").status == 200; });
   Registry registry;
+  host.machine.write("/etc/containerd/certs.d/" + registry.host() + "/hosts.toml",
+                     "server = \"http://" + registry.host() + "\"\n[host]\n");
   const std::string app = registry.add({.name = "app", .content = {.runnable = true}});
   const std::string base = registry.add(sized_image("base", megabyte));
   host.must({"ctr", "images", "pull", "--plain-http", app});

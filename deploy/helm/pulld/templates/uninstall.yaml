@@ -85,7 +85,12 @@ metadata:
     helm.sh/hook-weight: "2"
     helm.sh/hook-output-log-policy: hook-failed
 spec:
-  backoffLimit: 0
+  # The remover's restart of the kubelet can break off this pod's start. Only a verdict is final.
+  backoffLimit: 3
+  podFailurePolicy:
+    rules:
+      - action: FailJob
+        onExitCodes: {operator: In, values: [1]}
   # After a failure it stays for a day, with the names of the nodes in its log.
   ttlSecondsAfterFinished: 86400
   template:

@@ -27,7 +27,10 @@ try() {
   shift
   { errors=$("$@" 2>&1 >&3); } 3>&1 && return
   errors=$(printf '%s' "$errors" | tr '\n' ' ' | cut -c 1-2000)
-  fail "$what: ${errors%.}."
+  case $errors in
+    *[.?]) fail "$what: $errors" ;;
+    *) fail "$what: $errors." ;;
+  esac
 }
 
 is_packaged() { [ -e /usr/bin/pulld ]; }
