@@ -9,43 +9,37 @@ constexpr Bytes image_size = 26 * mebibyte;
 
 TEST_CASE("pods that wait through an upgrade get no error, and no byte is fetched twice") {
   if (!have_cluster("an upgrade of pulld")) return left_out();
-  Rig rig{"serializeImagePulls: false\n"};
-  // The first is fetched ahead, and its pod joins that. The second is the kubelet's own pull, which
-  // the registry would refuse if it were sent again.
-  const std::string ahead = rig.add_image("ahead", image_size, team_login);
-  const std::string own = rig.add_image("own", image_size);
-  for (const std::string& image : {ahead, own}) {
-    rig.registry.set_fault(image, Fault::ignores_range);
-    rig.registry.limit_rate(image, 300'000);
-  }
-  const PodName joins = rig.cluster.create_pod(rig.held_pod("joins", ahead));
-  rig.await_download(ahead);
+  Rig rig;
+  // One image at a time, or pulld might pause one for the other on a containerd with few permits.
+  const bool fetched_ahead = GENERATE(false, true);
+  CAPTURE(fetched_ahead);
+  const std::string app = rig.add_image("app", image_size, fetched_ahead ? team_login : "");
+  rig.registry.set_fault(app, Fault::ignores_range);
+  rig.registry.limit_rate(app, 300'000);
+  // A static pod's image is never fetched ahead.
+  if (!fetched_ahead) rig.node.add_pod({.name = "static", .image = rig.registry.reference(app)});
+  const PodName pod = fetched_ahead ? rig.cluster.create_pod(rig.held_pod("web", app))
+                                    : PodName{.name = "static-" + node_name};
+  rig.await_download(app);
   rig.release_init();
-  // Or the other pod's pull would pause the fetch.
-  wait_for("the first call", [&] { return rig.pulld.metric("pulld_waiting_callers") == 1; });
-  rig.node.add_pod({.name = "static", .image = rig.registry.reference(own)});
-  rig.await_download(own);
-  wait_for("both calls", [&] { return rig.pulld.metric("pulld_waiting_callers") == 2; });
-  rig.registry.set_login(own, "changed:meanwhile");
+  const auto pod_waits = [&] { return rig.pulld.metric("pulld_waiting_callers") == 1; };
+  wait_for("the kubelet's call", pod_waits);
+  // The registry would now refuse the kubelet's pull, if it were sent again.
+  if (!fetched_ahead) rig.registry.set_login(app, "changed:meanwhile");
 
   for (int round = 0; round < 2; ++round) {
     rig.pulld.hand_over();
-    wait_for("both calls", [&] { return rig.pulld.metric("pulld_waiting_callers") == 2; });
+    wait_for("the kubelet's call", pod_waits);
   }
-  const std::string later = rig.add_image("later", megabyte);
-  CHECK(rig.starts(rig.cluster.create_pod(rig.pod("later", later))));
-  for (const std::string& image : {ahead, own}) rig.registry.limit_rate(image, 0);
-
-  const PodName static_pod{.name = "static-" + node_name};
-  CHECK(rig.starts(joins));
-  CHECK(rig.starts(static_pod, "static"));
-  CHECK_THAT(rig.events_text(joins) + rig.events_text(static_pod), !contains("Failed"));
-  CHECK(rig.layer_requests(ahead) == 2);
-  CHECK(rig.layer_requests(own) == 2);
+  rig.registry.limit_rate(app, 0);
+  CHECK(rig.starts(pod, fetched_ahead ? "main-0" : "static"));
+  CHECK_THAT(rig.events_text(pod), !contains("Failed"));
+  CHECK(rig.layer_requests(app) == 2);
   CHECK(rig.pulld.process().wait() == 0);
   CHECK(eventually([&] { return rig.node.is_watched(); }));
+  CHECK(rig.starts(rig.cluster.create_pod(rig.pod("later", rig.add_image("later", megabyte)))));
 
-  rig.node.remove_pod("static");
+  if (!fetched_ahead) rig.node.remove_pod("static");
   rig.pulld.stop();
   rig.pulld.start();
 }
