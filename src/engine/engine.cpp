@@ -108,7 +108,8 @@ void Engine::Impl::find_logins(const std::string& image, const std::string& pod_
 
 void Engine::Impl::enable_prefetches() {
   pod_service_.prefetches().enable(phase_ == Phase::running && kubelet_connected_ &&
-                                   backend().state.reachable && !observes_only());
+                                   backend().state.reachable && !observes_only() &&
+                                   !expected_.has_attempts());
 }
 
 void Engine::Impl::want_own_pulls() {

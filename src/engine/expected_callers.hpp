@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "pulld/engine/unfinished.hpp"
@@ -33,6 +34,13 @@ class ExpectedCallers {
 
   [[nodiscard]] bool has_attempts() const {
     return std::ranges::any_of(pulls_, [](const auto& pull) { return pull.attempt != nullptr; });
+  }
+
+  // The pulls whose attempts nobody has claimed.
+  std::vector<Unfinished::Pull> take_unclaimed() {
+    expected_.clear();
+    std::erase_if(pulls_, [](const auto& pull) { return pull.attempt == nullptr; });
+    return std::exchange(pulls_, {});
   }
 
   // Empty for any other caller.

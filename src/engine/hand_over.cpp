@@ -10,7 +10,8 @@ namespace pulld::engine {
 using privacy::Secrecy;
 
 Unfinished Engine::Impl::let_go() {
-  Unfinished left{.leases = runtime_.let_go(),
+  Unfinished left{.running = expected_.take_unclaimed(),
+                  .leases = runtime_.let_go(),
                   .paused_for = std::max(paused_until_ - now(), Duration{})};
   const auto is_served = [this](const scheduler::Waiter& waiter) {
     return !waiter.prefetch && scheduler_.is_served(waiter.caller);
@@ -50,6 +51,7 @@ void Engine::Impl::end_take_over() {
 void Engine::Impl::apply_pause() {
   const Instant held_until = expected_.has_attempts() ? now() + std::chrono::minutes{1} : Instant{};
   apply(scheduler_.pause_admissions(now(), std::max(paused_until_, held_until)));
+  enable_prefetches();
 }
 
 // An attempt that was sent for another caller may have used a login that this one lacks.

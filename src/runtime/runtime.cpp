@@ -114,8 +114,12 @@ class Runtime::Impl {
 
   Attempt detach(PullId pull) {
     const auto found = running_.find(pull);
-    if (found == running_.end() || !found->second.sent) return {};
+    if (found == running_.end()) return {};
     Running& running = found->second;
+    // One that is still being adopted moves on as it came.
+    if (!running.sent) {
+      return {.adopted = std::move(running.attempt.adopted), .answers = running.attempt.answers};
+    }
     OpenAttempt::Facts facts{.is_private = running.attempt.secrecy != Secrecy::none};
     source().describe(pull, facts);
     // An attempt that this process has itself adopted stops when the last reference to it goes.

@@ -114,8 +114,8 @@ TEST_CASE("no call fails during hand-overs, on a connection that is in constant 
     for (int round = 0; round < 5; ++round) rig.pulld.hand_over();
   }());
   done = true;
-  CHECK(statuses.get().empty());
-  CHECK(pulls.get().empty());
+  CHECK(statuses.get() == std::string{});
+  CHECK(pulls.get() == std::string{});
 }
 
 TEST_CASE("relayed calls, pullctl pull, a pause and the kubelet's presence outlast a hand-over") {
