@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pulld/engine/refusals.hpp"
+#include "pulld/runtime/methods.hpp"
 #include "trace_headers.hpp"
 
 namespace pulld::server {
@@ -76,6 +77,10 @@ class Forwarder::Call : public std::enable_shared_from_this<Call> {
   void pump_replies() {
     stream_->read([self = shared_from_this()](const std::optional<std::string>& reply) {
       if (!reply) return self->await_status();
+      if (self->request_ && self->call_->method() != runtime::methods::stream_images) {
+        self->only_reply_ = reply;
+        return self->await_status();
+      }
       self->repeatable_ = false;
       self->writing_ = true;
       self->call_->write(*reply, [self](bool written) {
@@ -89,6 +94,9 @@ class Forwarder::Call : public std::enable_shared_from_this<Call> {
     stream_->finish([self = shared_from_this()](const rpc::Status& status) {
       if (self->owner_.stopped_ && !status.ok()) return self->end(shutting_down());
       if (status.disconnected && self->repeatable_) return self->owner_.repeat_later(self->number_);
+      // The connection may close right after the status. A client that acknowledged a reply which
+      // came before it would then meet a broken pipe, so both go out together.
+      if (status.ok() && self->only_reply_) self->call_->respond({.body = *self->only_reply_});
       self->end(status);
       self->owner_.send_next();
     });
@@ -100,6 +108,7 @@ class Forwarder::Call : public std::enable_shared_from_this<Call> {
   bool repeatable_;
   bool writing_ = false;
   std::optional<std::string> request_;
+  std::optional<std::string> only_reply_;  // Of a unary call.
   std::shared_ptr<rpc::OutgoingStream> stream_;
 };
 
