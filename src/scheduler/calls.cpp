@@ -258,8 +258,13 @@ void Calls::attempt_failed(Pull& pull, const AttemptResult& result) {
   // Any stop may have left part of a layer that this pull shares, too briefly for it to be seen.
   const bool disturbed = table_.last_stop() + context_.tuning.trial >= pull.arrived_at;
   const bool refuses = result.outcome == Outcome::bad_range || path.resuming == Resuming::fails;
-  // An answer that refuses a request cannot have cut a download short.
-  const bool cut_short = result.outcome == Outcome::transient && download.attempt_stepped();
+  // An answer that refuses a request cannot have cut a download short. But the resume of one layer
+  // may have been refused while another layer moved.
+  const auto never_resumed = [](const Layer& layer) {
+    return layer.remaining() > 0 && layer.resumed_from > 0 && layer.offset == layer.resumed_from;
+  };
+  const bool cut_short = result.outcome == Outcome::transient && download.attempt_stepped() &&
+                         std::ranges::none_of(download.layers(), never_resumed);
   // A layer that another pull had locked was not emptied.
   const bool not_emptied = refuses || pull.measured.met_lock;
   // Without a last inspection, there may be partial layers that no earlier one has shown.

@@ -229,6 +229,9 @@ void Observer::learn_from_total(const Pull& pull) {
                       .length = ran,
                       .rough = true,
                       .pulls = 1};
+  // Most of its time may have been a wait for the first byte. If the link is this slow, steps show
+  // it.
+  if (!node_.link.known() && sample.rate < tuning.crawl_rate) return;
   for (Capacity* capacity : {&pull.registry->path.capacity, &node_.link}) {
     if (sample.rate > 2 * capacity->rate()) capacity->add(tuning, sample);
   }

@@ -63,10 +63,17 @@ TEST_CASE("they hold on CRI-O too") {
 
 TEST_CASE("they hold with prefetches, whose attempts never answer the kubelet") {
   check_family("trouble-ahead");
-  // A resume is refused with 500, and the inspection that would have shown the partial layer fails.
-  const Scenario unseen_resume = random_trouble_with_prefetches(9830);
-  REQUIRE(unseen_resume.images.size() == 6);
-  CHECK_NOTHROW(simulate(unseen_resume));
+}
+
+TEST_CASE("a refused resume is followed by an attempt from zero, however it is hidden") {
+  const auto [seed, images] = GENERATE(table<std::uint64_t, std::size_t>({
+      {9830, 6},  // The inspection that would have shown the partial layer fails.
+      {6921, 3},  // Another layer moves, and a dead mirror's error stands in for the refusal.
+  }));
+  const Scenario scenario = random_trouble_with_prefetches(seed);
+  REQUIRE(scenario.images.size() == images);
+  CAPTURE(seed);
+  CHECK_NOTHROW(simulate(scenario));
 }
 
 TEST_CASE("a pulld that only observes changes no call's time, result or traffic") {

@@ -116,7 +116,7 @@ void a_stuck_image_gains_no_place_in_line_by_its_prefetch(Play& play) {
 void a_cold_cache_is_not_taken_for_a_slow_link(Play& play) {
   Scenario scenario = watched(play);
   scenario.fetches_ahead = play.each("fetches ahead", {true, false});
-  scenario.link_rate = play.each("link", {40e6, 4e6});
+  scenario.link_rate = play.each("link", {200e6, 40e6, 4e6});
   scenario.registries[0].manifest_delay = 2;
   scenario.add(0, 8, Fault::stall, 4).asks_after = 8;
   scenario.add(0.5, 60, Fault::cold, 3).asks_after = 0.5;
