@@ -115,12 +115,6 @@ void HistoryStore::stop_saving(double now) {
   saving_ = false;
 }
 
-void HistoryStore::resume_saving() {
-  const Lock lock{mutex_};
-  saving_ = true;
-  changed_.notify_all();
-}
-
 void HistoryStore::keep_file() {
   load();
   Lock lock{mutex_};

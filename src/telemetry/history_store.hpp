@@ -31,7 +31,6 @@ class HistoryStore {
 
   // Waits up to a second for what is pending to be written.
   void stop_saving(double now);
-  void resume_saving();
 
   [[nodiscard]] std::uint64_t last_pull_id() const { return last_pull_id_; }
   [[nodiscard]] api::HistoryState state() const;

@@ -106,10 +106,6 @@ void Telemetry::stop_saving_history() {
   store_->stop_saving(unix_seconds());
 }
 
-void Telemetry::resume_saving_history() {
-  store_->resume_saving();
-}
-
 void Telemetry::connection_opened(int connection) {
   kubelet_->connection_opened(connection);
 }

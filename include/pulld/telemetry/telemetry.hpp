@@ -90,8 +90,6 @@ class Telemetry {
   [[nodiscard]] scheduler::PullId last_pull_id() const;
   // Writes out what is pending, waiting at most a second, and then leaves the files alone.
   void stop_saving_history();
-  // After a hand-over that did not come about.
-  void resume_saving_history();
 
   // These tell the kubelet from other clients. `connection` is the socket's descriptor.
   void connection_opened(int connection);

@@ -302,9 +302,6 @@ TEST_CASE("a process that has stopped saving leaves the file to the next") {
   disk.run({"new"});
   CHECK(disk.read() == Words{"new"});
   CHECK(HistoryStore{disk.dir.path(), evening}.last_pull_id() == 6);
-
-  old.resume_saving();
-  CHECK(eventually([&] { return disk.read() == Words{"new", "late"}; }));
 }
 
 }  // namespace
