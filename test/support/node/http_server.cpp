@@ -19,9 +19,13 @@ namespace http = boost::beast::http;
 bool HttpPeer::read_more() {
   std::array<char, 4 * kibibyte> block{};
   const ssize_t size = ::read(socket_.get(), block.data(), block.size());
-  // A client may try TLS first, and must not be kept waiting for its handshake.
+  // A client may try TLS first, and turns to plain HTTP if it gets an answer in that.
   constexpr char tls_handshake = 0x16;
-  if (size <= 0 || (unread_.empty() && block[0] == tls_handshake)) return false;
+  if (size <= 0) return false;
+  if (unread_.empty() && block[0] == tls_handshake) {
+    send_head(400, 0, "");
+    return false;
+  }
   unread_.append(block.data(), size);
   return true;
 }
