@@ -105,15 +105,6 @@ std::optional<Version> version_in_program(const std::string& file) {
   return std::nullopt;
 }
 
-std::string find_program(const Tree& node, const std::string& program) {
-  if (program.starts_with('/')) return program;
-  for (const char* folder :
-       {"/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/"}) {
-    if (node.exists(folder + program)) return folder + program;
-  }
-  return "/usr/bin/" + program;
-}
-
 // k3s's containerd is a link to a program that acts by the name that it is called by.
 std::string path_in_image(const Tree& node, const std::string& program) {
   const std::string link = node.on_disk(parent_of(program)) + '/' + name_of(program);
@@ -270,6 +261,15 @@ std::string Containerd::dump(const std::string& config) const {
                     lines.empty() ? fmt::format("it exits with {}", result.status) : lines.back()));
   }
   return std::move(result.output);
+}
+
+bool Containerd::loads_its_files(const Tree& node) const {
+  if (runnable_.empty()) return false;
+  try {
+    return !dump(node.is_live() ? layout_.config : node.on_disk(layout_.config)).empty();
+  } catch (const std::runtime_error&) {
+    return false;
+  }
 }
 
 std::vector<ContainerdSettings> Containerd::settings(const Tree& node) const {

@@ -43,6 +43,8 @@ class Containerd {
   [[nodiscard]] const std::string& doubt() const { return doubt_; }
 
   [[nodiscard]] runtime_config::ContainerdFiles files(const Tree& node) const;
+  // Whether containerd itself takes the files on disk, whatever setup makes of them.
+  [[nodiscard]] bool loads_its_files(const Tree& node) const;
 
   // The settings with the files of `node`, which may differ from those on disk. There is one result
   // for each version that this containerd can be, the likeliest first. Both throw

@@ -53,22 +53,12 @@ class Doctor {
   }
 
  private:
-  void problem(std::string check, std::string what, std::string fix) {
-    report_.findings.push_back(
-        {std::move(check), Finding::Severity::problem, std::move(what), std::move(fix)});
-  }
-
-  void warning(std::string check, std::string what, std::string fix) {
-    report_.findings.push_back(
-        {std::move(check), Finding::Severity::warning, std::move(what), std::move(fix)});
-  }
-
   // One unreadable file is a finding, and does not hide those that do not depend on it.
   void attempt(const char* check, const std::function<void()>& step) {
     try {
       step();
     } catch (const std::runtime_error& error) {
-      problem(check, error.what(), "correct that, then run pullctl doctor again");
+      report_.problem(check, error.what(), "correct that, then run pullctl doctor again");
     }
   }
 
@@ -76,23 +66,24 @@ class Doctor {
     settings_ = read_pulld_config(node_);
     settings_valid_ = true;
     for (std::string& hidden : keys_hidden_by_setup(node_)) {
-      warning("setup-overrides", std::move(hidden),
-              "move that key to /etc/pulld/config.d/50-local.yaml, or remove it");
+      report_.warning("setup-overrides", std::move(hidden),
+                      "move that key to /etc/pulld/config.d/50-local.yaml, or remove it");
     }
   }
 
   void check_in_force(const config::Settings& running) {
     if (config::render(running) == config::render(settings_)) return;
     const bool restart = !config::keys_needing_restart(running, settings_).empty();
-    warning("pulld-outdated", "pulld runs with other settings than its files have",
-            restart ? "systemctl restart pulld" : "systemctl reload pulld");
+    report_.warning("pulld-outdated", "pulld runs with other settings than its files have",
+                    restart ? "systemctl restart pulld" : "systemctl reload pulld");
   }
 
   void check_daemon() {
     if (!node_.is_live()) {
       if (!has_unit(node_, "pulld.socket")) {
-        warning("pulld-missing", "pulld is not installed in this image",
-                "install it before the image boots; a kubelet that is set up needs it to start");
+        report_.warning(
+            "pulld-missing", "pulld is not installed in this image",
+            "install it before the image boots; a kubelet that is set up needs it to start");
       }
       report_.not_checked.emplace_back("the running pulld and runtime, as --root names an image");
       return;
@@ -100,17 +91,17 @@ class Doctor {
     const DaemonReport daemon = ask_pulld(environment_, settings_.listen_socket);
     if (daemon.settings && settings_valid_) check_in_force(*daemon.settings);
     if (daemon.error) {
-      problem("pulld-down", "pulld does not answer: " + *daemon.error,
-              "systemctl restart pulld.socket pulld.service; journalctl -u pulld says why");
+      report_.problem("pulld-down", "pulld does not answer: " + *daemon.error,
+                      "systemctl restart pulld.socket pulld.service; journalctl -u pulld says why");
     } else if (!daemon.runtime_reachable) {
-      problem(
+      report_.problem(
           "runtime-unreachable", "pulld cannot reach the runtime at " + daemon.runtime_socket,
           "start or restart the runtime, or correct containerRuntimeEndpoint and restart pulld");
     } else if (!daemon.progress_available) {
       warn_of_no_progress(daemon);
     }
     if (!daemon.range_refused_by.empty()) {
-      problem(
+      report_.problem(
           "range-refused",
           fmt::format("a pull from {} failed as if Range requests were refused; containerd sends "
                       "them for every blob, since concurrent_layer_fetch_buffer is set",
@@ -135,19 +126,21 @@ class Doctor {
       what += ": " + daemon.no_progress_cause;
       fix = daemon.no_progress_fix;
     }
-    warning("no-progress-data", std::move(what), std::move(fix));
+    report_.warning("no-progress-data", std::move(what), std::move(fix));
   }
 
   template <class Value>
   void kubelet_problem(const char* check, std::string_view what,
                        const KubeletSetting<Value>& setting) {
     if (setting.from_flag) {
-      problem("flag-overrides",
-              fmt::format("the kubelet {}, as {} beats every config file", what, setting.source),
-              fmt::format("remove the flag, or run {}, which overrides it or says why it cannot",
-                          run_setup_again));
+      report_.problem(
+          "flag-overrides",
+          fmt::format("the kubelet {}, as {} beats every config file", what, setting.source),
+          fmt::format("remove the flag, or run {}, which overrides it or says why it cannot",
+                      run_setup_again));
     } else {
-      problem(check, fmt::format("the kubelet {}, by {}", what, setting.source), run_setup_again);
+      report_.problem(check, fmt::format("the kubelet {}, by {}", what, setting.source),
+                      run_setup_again);
     }
   }
 
@@ -157,16 +150,17 @@ class Doctor {
       kubelet_problem("kubelet-bypasses", "bypasses pulld", kubelet.image_endpoint);
     } else if (const auto service = read_service(node_, layout.unit);
                service && std::ranges::count(service->after, "pulld.socket") == 0) {
-      warning("unit-order", layout.unit + " does not ask for pulld.socket, and exits without it",
-              "pullctl setup");
+      report_.warning("unit-order",
+                      layout.unit + " does not ask for pulld.socket, and exits without it",
+                      "pullctl setup");
     }
     if (kubelet.serialize.value) {
       kubelet_problem("kubelet-serialises", "sends one pull at a time", kubelet.serialize);
     } else if (kubelet.max_parallel.value) {
-      problem("kubelet-limits-parallel",
-              fmt::format("the kubelet sends at most {} pulls at a time, by {}",
-                          *kubelet.max_parallel.value, kubelet.max_parallel.source),
-              "remove maxParallelImagePulls there and restart the kubelet");
+      report_.problem("kubelet-limits-parallel",
+                      fmt::format("the kubelet sends at most {} pulls at a time, by {}",
+                                  *kubelet.max_parallel.value, kubelet.max_parallel.source),
+                      "remove maxParallelImagePulls there and restart the kubelet");
     }
     if (kubelet.qps.value != 0) {
       kubelet_problem("kubelet-rate-limits",
@@ -179,29 +173,40 @@ class Doctor {
   void check_copies(const Journal& journal, const Layout& layout) {
     if (!journal.has_file_for(Reader::systemd) || !settings_valid_) return;
     if (!journal.has_file_for(Reader::refresh)) {
-      warning("refresh-off",
-              layout.unit + " does not refresh setup's files, so they can hide a later change",
-              "pullctl setup");
+      report_.warning(
+          "refresh-off",
+          layout.unit + " does not refresh setup's files, so they can hide a later change",
+          "pullctl setup");
     }
     if (const auto what = outdated_copy(node_, journal, layout, environment_)) {
-      problem("setup-outdated", *what + " since setup, whose files hide that", run_setup_again);
+      report_.problem("setup-outdated", *what + " since setup, whose files hide that",
+                      run_setup_again);
     }
   }
 
   // Files can say that the kubelet uses pulld when the running one does not.
   void check_connection(const Layout& layout) {
+    // A kubelet fails until its node joins and so gets a config file.
+    const auto config = flag_value(layout.arguments, "--config");
+    if ((!config || node_.exists(*config)) && services_.is_failing(layout.unit)) {
+      report_.problem(
+          "kubelet-down",
+          fmt::format("{} keeps failing: {}", layout.unit, services_.last_words(layout.unit)),
+          "correct that, or run pullctl setup --undo to take pulld out");
+    }
     const bool should_be = report_.healthy() && services_.is_active(layout.unit);
     if (!should_be || Health{services_, environment_, settings_.listen_socket}.kubelet_is(true)) {
       return;
     }
-    problem("kubelet-not-connected", layout.unit + " runs, but makes no image call to pulld",
-            fmt::format("systemctl restart {0}; journalctl -u {0} says more", layout.unit));
+    report_.problem("kubelet-not-connected",
+                    layout.unit + " runs, but makes no image call to pulld",
+                    fmt::format("systemctl restart {0}; journalctl -u {0} says more", layout.unit));
   }
 
   void check_restart(const std::string& unit) {
     if (!services_.is_outdated(unit)) return;
-    problem("restart-needed", unit + " has not restarted since setup changed its files",
-            "systemctl restart " + unit);
+    report_.problem("restart-needed", unit + " has not restarted since setup changed its files",
+                    std::string{"pullctl setup "} + restart_option(unit));
   }
 
   void check_watch(const Layout& layout) {

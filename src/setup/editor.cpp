@@ -30,7 +30,11 @@ std::unique_ptr<Editor> Editor::open(const SetupOptions& options, const Environm
   const std::string folder = node.on_disk("/etc");
   Descriptor lock{::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   if (!lock) throw std::system_error(errno, std::generic_category(), folder);
-  if (!options.dry_run && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return nullptr;
+  // A kubelet that keeps failing runs the refresh every few seconds, so other runs wait for the
+  // lock.
+  const std::chrono::seconds patience{options.refresh ? 0 : 15};
+  const auto is_locked = [&lock] { return ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0; };
+  if (!options.dry_run && !await(environment, patience, is_locked)) return nullptr;
   auto editor = std::make_unique<Editor>(std::move(node), std::move(lock), environment, report);
   if (!options.common.flavour.empty()) editor->journal.choices.flavour = options.common.flavour;
   return editor;
@@ -67,11 +71,25 @@ void Editor::apply(const std::vector<Change>& changes) {
   // Units are marked before the change in case this run is interrupted, and after it in case one
   // restarted meanwhile.
   mark_outdated(changes);
+  const std::string old_folder = drop_in_folder();
   write(changes);
   // This comes before finish() removes a --config-dir that the loaded unit needs to start.
   services.systemctl({"daemon-reload"});
   mark_outdated(changes);
+  // The operator may have copied setup's flag into a command of their own.
+  const std::string folder = drop_in_folder();
+  const bool is_theirs = !folder.empty() && node.walk(folder).empty();
+  if (is_theirs) journal.keep_folder(folder);
   journal.finish();
+  if (old_folder.empty() || old_folder == folder) return;
+  for (const std::string& path : node.walk(old_folder)) {
+    if (path.ends_with(".conf")) note(fmt::format("The kubelet no longer reads {}.", path));
+  }
+}
+
+std::string Editor::drop_in_folder() const {
+  const Service kubelet = read_service(node, kubelet_unit).value_or(Service{});
+  return flag_value(kubelet.command, "--config-dir").value_or("");
 }
 
 void Editor::restart_if_outdated(const std::string& unit, bool allowed) {

@@ -44,6 +44,8 @@ class Editor {
   std::string runtime_unit;  // Empty if it is unknown. On k3s it is the kubelet's.
 
  private:
+  // The kubelet's --config-dir, or "".
+  std::string drop_in_folder() const;
   void mark_outdated(const std::vector<Change>& changes) const;
 
   Descriptor lock_;
@@ -56,5 +58,7 @@ void set_up(Editor& editor, const SetupOptions& options, const Environment& envi
 void refresh(Editor& editor, const Environment& environment, SetupReport& report);
 void undo(Editor& editor, const SetupOptions& options, const Environment& environment,
           SetupReport& report);
+// The part of undo that restores the files.
+void restore_stock_files(Editor& editor, const Environment& environment);
 
 }  // namespace pulld::setup

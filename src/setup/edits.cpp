@@ -50,21 +50,42 @@ bool sets_key_of(const Lines& lines, std::string_view replaced) {
   return std::ranges::any_of(lines, [key](const std::string& line) { return key_of(line) == key; });
 }
 
-// Those of the marked lines that someone has edited, without the mark, and each under its table.
-Lines edited_lines(const Lines& added, const IsOwnLine& is_own_line) {
-  Lines edited;
+bool is_table(const std::string& line) {
+  return trim(line).starts_with('[');
+}
+
+bool says_something(const std::string& line) {
+  return !trim(line).empty() && !trim(line).starts_with('#');
+}
+
+std::string unmarked(std::string line) {
+  return line.erase(line.rfind(added_mark), added_mark.size());
+}
+
+// Whether the rest of the file begins with a key of someone else's, which belongs to the table
+// above.
+bool begins_with_their_key(Lines::const_iterator line, Lines::const_iterator end) {
+  const auto next = std::find_if(line, end, [](const std::string& one) {
+    return says_something(one) && (is_table(one) || !is_added(one));
+  });
+  return next != end && !is_table(*next);
+}
+
+// The marked lines that have to stay, without the mark: those that someone has edited, and the
+// header of each table that holds a key of someone else's.
+Lines kept_lines(const Lines& added, const IsOwnLine& is_own_line, bool their_key_follows) {
+  Lines kept;
   std::string table;
   for (const std::string& line : added) {
-    std::string unmarked = line;
-    unmarked.erase(unmarked.rfind(added_mark), added_mark.size());
-    if (trim(line).starts_with('[')) {
-      table = std::move(unmarked);
+    if (is_table(line)) {
+      table = unmarked(line);
     } else if (!is_own_line(trim(line))) {
-      if (!table.empty()) edited.push_back(std::exchange(table, {}));
-      edited.push_back(std::move(unmarked));
+      if (!table.empty()) kept.push_back(std::exchange(table, {}));
+      kept.push_back(unmarked(line));
     }
   }
-  return edited;
+  if (their_key_follows && !table.empty()) kept.push_back(std::move(table));
+  return kept;
 }
 
 }  // namespace
@@ -109,7 +130,8 @@ std::string without_marked_edits(std::string_view text, const IsOwnLine& is_own_
       reverted += *line++;
       continue;
     }
-    const Lines kept = edited_lines({added, end}, is_own_line);
+    const Lines kept =
+        kept_lines({added, end}, is_own_line, begins_with_their_key(end, lines.end()));
     // Someone who takes the mark off has made the line theirs, too.
     Lines theirs = kept;
     if (end != lines.end() && added == end) theirs.push_back(*end);
@@ -121,6 +143,24 @@ std::string without_marked_edits(std::string_view text, const IsOwnLine& is_own_
     line = end;
   }
   return reverted;
+}
+
+std::string without_marks(std::string_view text) {
+  std::string plain;
+  for (const std::string& line : split_lines(text)) {
+    if (!is_replaced(line)) plain += is_added(line) ? unmarked(line) : line;
+  }
+  return plain;
+}
+
+std::map<std::string, std::string> marked_settings(std::string_view text) {
+  std::map<std::string, std::string> settings;
+  for (const std::string& line : split_lines(text)) {
+    if (!is_added(line) || is_table(line)) continue;
+    const std::string_view key = key_of(line);
+    settings.emplace(key.substr(key.rfind('.') + 1), trim(line));
+  }
+  return settings;
 }
 
 std::string toml_quote(std::string_view text) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,10 @@ std::string marked_edit(std::string_view text, std::size_t at, std::size_t repla
 // Takes marked edits back, and keeps any other change made since, also one to a marked line.
 using IsOwnLine = std::function<bool(std::string_view marked_line)>;
 std::string without_marked_edits(std::string_view text, const IsOwnLine& is_own_line);
+// What a parser sees of the text: the marks and the lines that setup replaced are comments.
+std::string without_marks(std::string_view text);
+// Each marked line that sets a key, by the last part of the key.
+std::map<std::string, std::string> marked_settings(std::string_view text);
 
 // A string in double quotes, as TOML reads it.
 std::string toml_quote(std::string_view text);

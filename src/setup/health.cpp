@@ -10,8 +10,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::chrono::seconds time_to_start = 60s;
-// A kubelet can still exit after its first image call, as when its cgroups are wrong.
-constexpr std::chrono::seconds time_to_settle = 5s;
 // An idle kubelet asks for the disk's usage every 10 s.
 constexpr std::chrono::seconds time_between_calls = 15s;
 
@@ -25,27 +23,36 @@ void Health::require_same_run(const std::string& unit, const std::string& invoca
 void Health::await_runtime(const std::string& unit) const {
   const std::string invocation = services_.invocation(unit);
   std::optional<std::string> error;
-  const bool works = await(environment_, time_to_start, [&] {
+  await(environment_, time_to_start, [&] {
     require_same_run(unit, invocation);
     error = environment_.try_image_call(socket_);
-    return !error;
+    // containerd registers its services before it listens, so a missing one will not come.
+    return !error || error->find("unknown service") != std::string::npos;
   });
-  if (!works) {
-    throw std::runtime_error(
-        fmt::format("an image call fails since {} restarted: {}", unit, error.value_or("")));
+  if (error) {
+    throw std::runtime_error(fmt::format("an image call fails since {} restarted: {} ({})", unit,
+                                         *error, services_.last_words(unit)));
   }
 }
 
-void Health::await_kubelet(const std::string& unit, bool uses_pulld) const {
+void Health::await_steady(const std::string& unit) const {
+  settle(unit, services_.invocation(unit));
+}
+
+void Health::await_kubelet(const std::string& unit) const {
   const std::string invocation = services_.invocation(unit);
   const bool connected = await(environment_, time_to_start, [&] {
     require_same_run(unit, invocation);
-    return !uses_pulld || environment_.ask_daemon(socket_).kubelet_connected;
+    return environment_.ask_daemon(socket_).kubelet_connected;
   });
   if (!connected) {
     throw std::runtime_error(fmt::format("{} made no image call to pulld within {} s: {}", unit,
                                          time_to_start.count(), services_.last_words(unit)));
   }
+  settle(unit, invocation);
+}
+
+void Health::settle(const std::string& unit, const std::string& invocation) const {
   await(environment_, time_to_settle, [&] {
     require_same_run(unit, invocation);
     return false;

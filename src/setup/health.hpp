@@ -14,13 +14,16 @@ class Health {
 
   // The unit runs, and an image call goes through pulld to the runtime.
   void await_runtime(const std::string& unit) const;
-  // The unit runs and stays up. With `uses_pulld`, it has also made an image call to pulld.
-  void await_kubelet(const std::string& unit, bool uses_pulld) const;
+  // The unit runs, and stays up for a few seconds.
+  void await_steady(const std::string& unit) const;
+  // The same, after it has made an image call to pulld.
+  void await_kubelet(const std::string& unit) const;
 
   // Gives the kubelet the time between two of its image calls to become connected, or to go.
   bool kubelet_is(bool connected) const;
 
  private:
+  void settle(const std::string& unit, const std::string& invocation) const;
   void require_same_run(const std::string& unit, const std::string& invocation) const;
 
   const Services& services_;

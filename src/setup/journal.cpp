@@ -129,23 +129,36 @@ Journal::Journal(Tree node) : node_{std::move(node)} {
   }
 }
 
+MarkedConfig Journal::as_marked_config(const std::string& path, const Entry& entry) const {
+  std::error_code missing;
+  const auto since = std::min(fs::last_write_time(node_.on_disk(path), missing), loaded_at_);
+  return {node_, node_.read(path).value_or(""), entry.written, since};
+}
+
+std::vector<std::string> Journal::settings_that_stay() const {
+  std::vector<std::string> notes;
+  for (const auto& [path, entry] : entries_) {
+    if (entry.reader != Reader::runtime || node_.read(path) == entry.original) continue;
+    const std::string what = as_marked_config(path, entry).what_stays();
+    if (!what.empty()) notes.push_back(fmt::format("{} {}.", path, what));
+  }
+  return notes;
+}
+
 Journal::Reverted Journal::revert(const std::string& path) const {
   Content current = node_.read(path);
   const auto found = entries_.find(path);
   if (!current || found == entries_.end()) return {std::move(current)};
   const Entry& entry = found->second;
-  if (current == entry.original || std::ranges::count(entry.written, *current) > 0) {
+  const MarkedConfig marked = as_marked_config(path, entry);
+  if (current == entry.original || (is_as_written(path) && !marked.is_relied_on())) {
     return {entry.original};
   }
   // A registry's folder is shared ground: a file there without the header is someone else's.
   const bool wholly_own =
       entry.reader != Reader::mirrors && std::ranges::any_of(entry.written, is_own);
   if (wholly_own || is_own(current)) return {entry.original, true};
-  std::string unmarked = without_marked_edits(*current, [&entry](std::string_view line) {
-    return std::ranges::any_of(entry.written, [line](const std::string& text) {
-      return std::ranges::count(split_lines(text), line, trim) > 0;
-    });
-  });
+  std::string unmarked = marked.reverted();
   // `crictl config` drops comments, and with them the marks on the line that points at pulld.
   if (entry.reader == Reader::crictl && unmarked.find("/pulld.sock") != std::string::npos) {
     return {entry.original, true};
@@ -169,7 +182,15 @@ std::vector<Change> Journal::changes_to(const std::map<std::string, PlannedFile>
     if (files.contains(path)) continue;
     changes.push_back({path, entry.reader, node_.read(path), revert(path).content});
   }
-  std::erase_if(changes, [](const Change& change) { return change.before == change.after; });
+  // Only undo rewrites the runtime's config for the sake of the marks, since that asks for a
+  // restart.
+  const auto is_needless = [undoes = files.empty()](const Change& change) {
+    if (undoes || change.reader != Reader::runtime || !change.before || !change.after) {
+      return change.before == change.after;
+    }
+    return without_marks(*change.before) == without_marks(*change.after);
+  };
+  std::erase_if(changes, is_needless);
   std::ranges::stable_sort(changes, {}, &Change::reader);
   if (files.empty()) std::ranges::reverse(changes);
   return changes;
@@ -215,6 +236,11 @@ void Journal::forget_run() {
   }
 }
 
+bool Journal::is_as_written(const std::string& path) const {
+  const auto found = entries_.find(node_.resolve(path));
+  return found != entries_.end() && std::ranges::count(found->second.written, node_.read(path)) > 0;
+}
+
 bool Journal::has_file_for(Reader reader) const {
   return std::ranges::any_of(entries_, [&](const auto& entry) {
     return entry.second.reader == reader && node_.exists(entry.first);
@@ -234,6 +260,10 @@ void Journal::plan_folders(const std::string& file) {
     created_folders_.insert(folder);
     new_folders_.insert(folder);
   }
+}
+
+void Journal::keep_folder(const std::string& folder) {
+  created_folders_.erase(node_.resolve(folder));
 }
 
 void Journal::finish() {
@@ -275,11 +305,17 @@ void Journal::load(const std::string& text) {
              .tune_runtime = stored.value("tuneRuntime", false),
              .fetch_in_parts = stored.value("fetchInParts", false),
              .watch_pods = stored.value("watchPods", true)};
+  choices.edited_keys = stored.value("editedKeys", choices.edited_keys);
+  loaded_at_ = fs::last_write_time(node_.on_disk(journal_path));
   for (const json& folder : stored.at("createdFolders")) created_folders_.insert(decode(folder));
   for (const json& file : stored.at("files")) {
     Entry& entry = entries_[node_.resolve(decode(file.at("path")))];
     entry = {.reader = file.at("reader"), .original = decode_content(file.at("original"))};
     for (const json& written : file.at("written")) entry.written.push_back(decode(written));
+  }
+  for (const auto& [path, entry] : entries_) {
+    if (entry.reader != Reader::runtime) continue;
+    choices.edited_keys.merge(as_marked_config(path, entry).edited_keys());
   }
 }
 
@@ -295,6 +331,7 @@ void Journal::save() {
               {"tuneRuntime", choices.tune_runtime},
               {"fetchInParts", choices.fetch_in_parts},
               {"watchPods", choices.watch_pods},
+              {"editedKeys", choices.edited_keys},
               {"createdFolders", json::array()},
               {"files", json::array()}};
   for (const auto& folder : created_folders_) stored["createdFolders"].push_back(encode(folder));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "marked_config.hpp"
 #include "plan.hpp"
 
 namespace pulld::setup {
@@ -30,12 +31,16 @@ class Journal {
   // The node without setup's changes, but with what others have changed since.
   Tree stock() const;
 
+  // A sentence for each of the runtime's files in which stock() still has a setting of setup's.
+  std::vector<std::string> settings_that_stay() const;
+
   // From the node as it is to the stock node plus `files`, in the order to apply them.
   std::vector<Change> changes_to(const std::map<std::string, PlannedFile>& files) const;
 
   // Whether a file that setup wrote for this reader is there.
   bool has_file_for(Reader reader) const;
 
+  bool is_as_written(const std::string& path) const;
   // Whether someone has edited a file that is wholly setup's.
   bool was_edited(const std::string& path) const { return revert(path).loses_edit; }
 
@@ -48,6 +53,8 @@ class Journal {
   // Forgets the files that are stock again and removes the empty folders that setup made. With
   // nothing left, the journal goes too.
   void finish();
+  // Leaves a folder that setup made to whoever has come to need it.
+  void keep_folder(const std::string& folder);
 
   // These two return to the node as this object found it: first the files, and then the journal and
   // the folders, once no loaded unit needs them. The object is of no use afterwards.
@@ -65,6 +72,7 @@ class Journal {
     bool loses_edit = false;
   };
 
+  MarkedConfig as_marked_config(const std::string& path, const Entry& entry) const;
   Reverted revert(const std::string& path) const;
   std::string keep_copy(const std::string& path, const std::string& text);
   void plan_folders(const std::string& file);
@@ -77,6 +85,7 @@ class Journal {
 
   // What this object found, and has done since.
   Content loaded_;
+  std::filesystem::file_time_type loaded_at_ = std::filesystem::file_time_type::max();
   std::vector<Change> applied_;
   std::vector<std::string> copies_;
   std::set<std::string> new_folders_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <stdexcept>
 
 #include "edits.hpp"
@@ -37,13 +38,15 @@ std::string empty_lists(const Tree& node, const Layout& layout) {
   return lines;
 }
 
-// The folder for a kubelet that has none. It must not wake drop-ins that the kubelet never read.
+// The folder for a kubelet that has none. It must not wake drop-ins that the kubelet has never
+// read, unless the kubelet has yet to start for the first time.
 std::string new_folder(const Tree& node, const Layout& layout) {
-  const bool has_started = !layout.arguments.empty();
+  const bool is_read = layout.arguments.empty() ||
+                       std::filesystem::exists(node.on_disk(layout.drop_in_dir + usual_name));
   const bool holds_others =
       std::ranges::any_of(node.walk(layout.drop_in_dir),
                           [](const std::string& path) { return path.ends_with(".conf"); });
-  return has_started && holds_others ? Layout{}.drop_in_dir : layout.drop_in_dir;
+  return !is_read && holds_others ? Layout{}.drop_in_dir : layout.drop_in_dir;
 }
 
 Layout with_flags(Layout layout, const Words& flags) {

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -73,10 +74,10 @@ class Probe {
 
   Answer ask(const Tree& node, const Words& arguments) {
     Words command{program_};
-    // The kubelet refuses --vmodule beside the JSON log.
-    for (std::size_t index = 0; index < arguments.size(); ++index) {
-      if (!arguments[index].starts_with("--vmodule")) command.push_back(arguments[index]);
-      if (arguments[index] == "--vmodule") ++index;
+    for (std::string argument : arguments) {
+      // Any name will do for a specifier such as %H.
+      RE2::GlobalReplace(&argument, "%[A-Za-z]", "x");
+      command.push_back(std::move(argument));
     }
     const std::string folder = flag_value(arguments, "--config-dir").value_or("");
     if (!folder.empty()) command.push_back("--config-dir=" + copy_drop_ins(node, folder));
@@ -92,7 +93,7 @@ class Probe {
       if (line.find("KubeletConfiguration") == std::string::npos) continue;
       if (auto settings = logged_settings(line)) return {std::move(settings)};
     }
-    return {.complaint = last_complaint(result.output)};
+    return {.complaint = result.output.empty() ? "" : last_complaint(result.output)};
   }
 
  private:
@@ -131,6 +132,19 @@ Words unmeant_changes(Settings before, Settings after) {
   return changed;
 }
 
+bool can_be_asked(const Tree& node, const Layout& layout, const Environment& environment) {
+  return node.is_live() && minor_version(node, layout, environment);
+}
+
+// Throws, unless the fault is the question's: the kubelet takes no vmodule beside the JSON log, and
+// one that does not answer even without the node's flags cannot be asked in this way.
+void blame_files(Probe& probe, const Tree& node, const Answer& answer) {
+  if (answer.complaint.find("vmodule") != std::string::npos || !probe.ask(node, {}).settings)
+    return;
+  throw std::runtime_error("the kubelet would not start again, with or without pulld: " +
+                           answer.complaint);
+}
+
 }  // namespace
 
 bool takes_drop_ins(const Tree& node, const Layout& layout, const Environment& environment) {
@@ -140,27 +154,45 @@ bool takes_drop_ins(const Tree& node, const Layout& layout, const Environment& e
   return minor_version(node, layout, environment) >= first_with_drop_ins;
 }
 
-void prove_kubelet_settings(const Tree& stock, const Tree& planned, const std::string& flavour,
-                            bool will_restart, const Environment& environment) {
-  const Layout layout = find_layout(stock, flavour);
-  if (!stock.is_live() || !minor_version(stock, layout, environment)) return;
+void require_startable_kubelet(const Tree& stock, const Layout& layout,
+                               const Environment& environment) {
+  if (!can_be_asked(stock, layout, environment)) return;
+  Probe probe{stock.on_disk(layout.program), environment};
+  const Answer answer = probe.ask(stock, layout.arguments);
+  if (!answer.settings) blame_files(probe, stock, answer);
+}
+
+std::optional<std::string> prove_kubelet_settings(const Tree& stock, const Tree& planned,
+                                                  const Layout& layout, bool will_restart,
+                                                  const Environment& environment) {
+  if (!can_be_asked(stock, layout, environment)) return std::nullopt;
   Probe probe{stock.on_disk(layout.program), environment};
   const Answer before = probe.ask(stock, layout.arguments);
   if (!before.settings) {
-    // A kubelet that does not answer even without the node's flags cannot be asked in this way.
-    if (!will_restart || !probe.ask(stock, {}).settings) return;
-    throw std::runtime_error("the kubelet would not start again, with or without pulld: " +
-                             before.complaint);
+    if (will_restart) blame_files(probe, stock, before);
+    if (before.complaint.empty()) return std::nullopt;
+    return "The kubelet could not be asked for its settings: " + before.complaint;
   }
-  const Answer after = probe.ask(planned, find_layout(planned, flavour).arguments);
+  const Words arguments = find_layout(planned, layout.flavour).arguments;
+  const Answer after = probe.ask(planned, arguments);
   if (!after.settings) {
     throw std::runtime_error("the kubelet would not start with setup's files: " + after.complaint);
   }
-  const Words changed = unmeant_changes(*before.settings, *after.settings);
+  Words changed = unmeant_changes(*before.settings, *after.settings);
+  // The operator may have put drop-ins of their own into the folder that setup gave the kubelet.
+  const auto folder = flag_value(arguments, "--config-dir");
+  if (!changed.empty() && folder && !stock.walk(*folder).empty()) {
+    const Answer with_theirs = probe.ask(stock, arguments);
+    const Words ours =
+        unmeant_changes(with_theirs.settings.value_or(*before.settings), *after.settings);
+    std::erase_if(changed,
+                  [&ours](const std::string& key) { return std::ranges::count(ours, key) == 0; });
+  }
   if (!changed.empty()) {
     throw std::runtime_error(fmt::format("setup's files would also change the kubelet's {}",
                                          absl::StrJoin(changed, ", ")));
   }
+  return std::nullopt;
 }
 
 }  // namespace pulld::setup

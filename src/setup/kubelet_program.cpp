@@ -20,16 +20,6 @@ using Texts = std::map<std::string, std::string>;  // By path, without comments.
 
 constexpr const char* by_hand = "wire it by hand, as the setup guide describes";
 
-// systemd looks for a program without a path in these folders.
-std::string path_of(const Tree& node, const std::string& program) {
-  if (program.starts_with('/')) return program;
-  for (const char* folder :
-       {"/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/"}) {
-    if (node.exists(folder + program)) return folder + program;
-  }
-  return program;
-}
-
 bool is_file(const Tree& node, const std::string& path) {
   return path.starts_with('/') && std::filesystem::is_regular_file(node.on_disk(path));
 }
@@ -77,11 +67,13 @@ std::optional<std::size_t> find_word(const Tree& node, const Words& command) {
 }
 
 void refuse_container(const std::string& source, const std::string& text) {
-  static const RE2 tool{
-      R"((?:^|[\s/"'=])(docker|podman|nerdctl|ctr|crictl|rkt|runc|crun|systemd-nspawn|machinectl|)"
-      R"(lxc-execute|bwrap|chroot)(?:[\s"']|$))"};
+  // A script may also call one of these tools only to wait for the runtime, or to clean up.
+  static const RE2 engine{
+      R"((?i)(?:^|[\s/"'${])(docker|podman|nerdctl|ctr|crictl|rkt|runc|crun|machinectl)["'}]*)"
+      R"((?:\s(?:[^\n;|&]|\\\n)*?)?\s(?:run|exec|start|create|shell)(?:\s|$))"};
+  static const RE2 jail{R"((?:^|[\s/])(systemd-nspawn|lxc-execute|bwrap|chroot)\s)"};
   std::string name;
-  if (!RE2::PartialMatch(text, tool, &name)) return;
+  if (!RE2::PartialMatch(text, engine, &name) && !RE2::PartialMatch(text, jail, &name)) return;
   throw std::runtime_error(fmt::format(
       "{} starts the kubelet in a container, with {}, where it would not find pulld's socket; {}",
       source, name, by_hand));
@@ -111,7 +103,7 @@ bool sets_flags(const std::string& script) {
 
 KubeletProgram find_kubelet(const Tree& node, const std::string& unit, const Service& service) {
   Words command = service.command;
-  command[0] = path_of(node, command[0]);
+  command[0] = find_program(node, command[0]);
   const std::optional<std::size_t> word = find_word(node, command);
   const std::string launcher = absl::StrJoin(
       command.begin(), word ? command.begin() + static_cast<long>(*word) + 1 : command.end(), " ");
@@ -127,7 +119,7 @@ KubeletProgram find_kubelet(const Tree& node, const std::string& unit, const Ser
         "{} starts the kubelet through {}, which hides its flags; {}", unit, what, by_hand));
   };
   if (!word) throw hidden_by(service.command[0]);
-  const std::string path = path_of(node, command[*word]);
+  const std::string path = find_program(node, command[*word]);
   for (const auto& [script, text] : scripts) {
     const bool drops_flags =
         script == node.resolve(path) && !RE2::PartialMatch(text, R"(\$\{?[@*])");

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct Choices {
   bool tune_runtime = false;
   bool fetch_in_parts = false;
   bool watch_pods = true;
+  std::set<std::string> edited_keys;  // containerd's, whose tuned value the operator has changed.
 };
 
 struct PlannedFile {

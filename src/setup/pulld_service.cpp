@@ -52,6 +52,10 @@ std::optional<config::Settings> try_pulld_config(const Tree& node) {
   }
 }
 
+std::string pulld_socket(const Tree& node) {
+  return try_pulld_config(node).value_or(config::Settings{}).listen_socket;
+}
+
 void reconfigure_pulld(const Editor& editor, const std::optional<config::Settings>& settings) {
   const auto now = try_pulld_config(editor.node);
   const bool reloads = settings && now && config::keys_needing_restart(*settings, *now).empty();

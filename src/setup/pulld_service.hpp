@@ -16,5 +16,6 @@ void reconfigure_pulld(const Editor& editor, const std::optional<config::Setting
 
 // Unset if pulld's files are not in order. A way back must not depend on that.
 std::optional<config::Settings> try_pulld_config(const Tree& node);
+std::string pulld_socket(const Tree& node);
 
 }  // namespace pulld::setup

@@ -50,7 +50,7 @@ void bring_up_to_date(Editor& editor, const Environment& environment, SetupRepor
   std::vector<Change> changes = changes_for(editor.journal, plan, readers);
   if (changes.empty()) return;
   if (affect_kubelet(changes)) {
-    prove_kubelet_settings(stock, plan.node, layout.flavour, false, environment);
+    prove_kubelet_settings(stock, plan.node, layout, false, environment);
   }
   report.notes = plan.notes;
   if (plans_pulld) start_pulld(editor, take(changes, Reader::pulld), settings, environment);
@@ -66,9 +66,8 @@ void release_kubelet(Editor& editor, const Environment& environment) {
                                             {Reader::kubelet, Reader::systemd, Reader::watch});
   if (changes.empty()) return;
   const bool watch_was_on = editor.switch_watch_off(take(changes, Reader::watch));
-  const std::string socket =
-      try_pulld_config(editor.node).value_or(config::Settings{}).listen_socket;
-  editor.note(await_private_pulls(editor.services, environment, socket, watch_was_on));
+  editor.note(
+      await_private_pulls(editor.services, environment, pulld_socket(editor.node), watch_was_on));
   editor.apply(changes);
 }
 

@@ -69,6 +69,21 @@ json to_json(const DoctorReport& report) {
 
 }  // namespace
 
+void DoctorReport::problem(std::string check, std::string what, std::string fix) {
+  findings.push_back(
+      {std::move(check), Finding::Severity::problem, std::move(what), std::move(fix)});
+}
+
+void DoctorReport::warning(std::string check, std::string what, std::string fix) {
+  findings.push_back(
+      {std::move(check), Finding::Severity::warning, std::move(what), std::move(fix)});
+}
+
+const char* restart_option(const std::string& unit) {
+  return unit == "containerd.service" || unit == "crio.service" ? "--restart-runtime"
+                                                                : "--restart-kubelet";
+}
+
 bool DoctorReport::healthy() const {
   return std::ranges::count(findings, Finding::Severity::problem, &Finding::severity) == 0;
 }
@@ -88,7 +103,8 @@ void print(const SetupReport& report, bool json, const Environment& environment)
   for (const std::string& unit : report.restarted) out << "restarted " << unit << '\n';
   for (const std::string& note : report.notes) out << printable(note) << '\n';
   for (const std::string& unit : report.restart_needed) {
-    out << unit << " still runs with its old settings. Next: systemctl restart " << unit << '\n';
+    out << unit << " still runs with its old settings. Next: pullctl setup "
+        << (report.undo ? "--undo " : "") << restart_option(unit) << '\n';
   }
   if (!report.error.empty()) environment.err << "pullctl: " << printable(report.error) << '\n';
 }

@@ -11,6 +11,7 @@ namespace pulld::setup {
 struct SetupReport {
   std::string flavour;
   bool dry_run = false;
+  bool undo = false;
   std::vector<Change> changes;
   std::vector<std::string> restarted;
   std::vector<std::string> restart_needed;
@@ -33,8 +34,13 @@ struct DoctorReport {
   std::vector<std::string> notes;  // What is worth knowing, and has no fix.
   std::vector<std::string> not_checked;
 
+  void problem(std::string check, std::string what, std::string fix);
+  void warning(std::string check, std::string what, std::string fix);
   bool healthy() const;
 };
+
+// The option with which setup restarts this unit, and checks the result.
+const char* restart_option(const std::string& unit);
 
 void print(const SetupReport& report, bool json, const Environment& environment);
 void print(const DoctorReport& report, bool json, const Environment& environment);

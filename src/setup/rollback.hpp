@@ -10,7 +10,7 @@ namespace pulld::setup {
 // Notes how the kubelet and the runtime run before a change, so that it can return to that.
 class Rollback {
  public:
-  Rollback(Editor& editor, const Environment& environment, SetupReport& report);
+  Rollback(Editor& editor, bool may_restart, const Environment& environment, SetupReport& report);
 
   // Whether the unit ran before the change, and has stopped or restarted since.
   bool has_restarted(const std::string& unit) const;
@@ -29,8 +29,11 @@ class Rollback {
   void restore_files();
   // Returns whether it had to restart the unit.
   bool restore(const Unit& unit);
+  // Returns what still does not work, or "".
+  std::string restore_units();
 
   Editor& editor_;
+  bool may_restart_;
   const Environment& environment_;
   SetupReport& report_;
   std::vector<Unit> units_;  // Those that ran, the runtime first.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "edits.hpp"
 #include "kubelet.hpp"
 #include "mirrors.hpp"
 #include "pulld/config/duration.hpp"
@@ -38,7 +39,14 @@ Runtime read_containerd(const Tree& node, const ContainerdLayout& layout,
   Runtime runtime{.kind = Runtime::Kind::containerd,
                   .unit = layout.unit,
                   .program = {node, layout, environment}};
-  runtime.containerd = runtime.program.settings(node).front().config;
+  try {
+    runtime.containerd = runtime.program.settings(node).front().config;
+  } catch (const std::runtime_error& error) {
+    // containerd 1.x takes files that are not TOML. Only a change to them has to be refused.
+    if (!runtime.program.loads_its_files(node)) throw;
+    runtime.doubt = error.what();
+    return runtime;
+  }
   runtime.progress_timeout = timeout_from(runtime.containerd.progress_timeout);
   runtime.version_is_guessed = !runtime.program.version_is_known();
   runtime.doubt = runtime.program.doubt();
@@ -78,7 +86,9 @@ void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime) 
   bool has_edits = false;
   for (const auto& [path, file] : plan.files) {
     if (file.reader != Reader::runtime && file.reader != Reader::mirrors) continue;
-    if (node.read(path) != file.text) throw std::runtime_error(path + " is not what setup wrote");
+    if (without_marks(node.read(path).value_or("")) != without_marks(file.text)) {
+      throw std::runtime_error(path + " is not what setup wrote");
+    }
     has_edits = has_edits || file.reader == Reader::runtime;
   }
   if (runtime.kind != Runtime::Kind::containerd || !has_edits) return;
@@ -90,6 +100,21 @@ void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime) 
   if (const auto changed = differences(meant, found); !changed.empty()) {
     throw std::runtime_error("containerd's settings are not those that setup planned: " +
                              list_of(changed));
+  }
+}
+
+void require_proven_files(const Tree& node, const Journal& journal, const Runtime& runtime,
+                          const Services& services) {
+  if (runtime.kind != Runtime::Kind::containerd || !runtime.doubt.empty()) return;
+  const auto started = services.start_time(runtime.unit);
+  const bool awaits_restart = services.is_outdated(runtime.unit);
+  for (const std::string& path : runtime.program.files(node).paths) {
+    if (!started || !node.exists(path) || (awaits_restart && journal.is_as_written(path))) continue;
+    if (std::filesystem::last_write_time(node.on_disk(path)) <= *started) continue;
+    throw std::runtime_error(fmt::format(
+        "{0} has changed since {1} started, and setup could not roll that back; restart {1} "
+        "yourself, then run setup again",
+        path, runtime.unit));
   }
 }
 

@@ -14,33 +14,25 @@
 namespace pulld::setup {
 namespace {
 
-void problem(DoctorReport& report, const char* check, std::string what, std::string fix) {
-  report.findings.push_back({check, Finding::Severity::problem, std::move(what), std::move(fix)});
-}
-
-void warning(DoctorReport& report, const char* check, std::string what, std::string fix) {
-  report.findings.push_back({check, Finding::Severity::warning, std::move(what), std::move(fix)});
-}
-
 void check_tuning(const Tree& node, const Runtime& runtime, DoctorReport& report) {
   if (advise_downloads(runtime).setting) {
-    warning(report, "shared-download-limit",
-            fmt::format("containerd shares {} downloads among all pulls, so pulls that pulld "
-                        "starts wait for one another",
-                        runtime.containerd.downloads),
-            "pullctl setup --tune-runtime --restart-runtime, or --lift-download-limit for this "
-            "alone");
+    report.warning(
+        "shared-download-limit",
+        fmt::format("containerd shares {} downloads among all pulls, so pulls that pulld "
+                    "starts wait for one another",
+                    runtime.containerd.downloads),
+        "pullctl setup --tune-runtime --restart-runtime, or --lift-download-limit for this "
+        "alone");
   }
   if (const Advice unpacks = advise_unpacks(node, runtime); unpacks.setting) {
-    warning(report, "unpack-limit",
-            "containerd's max_concurrent_unpacks is too low: " + unpacks.why,
-            "pullctl setup --tune-runtime --restart-runtime");
+    report.warning("unpack-limit", "containerd's max_concurrent_unpacks is too low: " + unpacks.why,
+                   "pullctl setup --tune-runtime --restart-runtime");
   }
   if (const auto inflater = missing_inflater(node, runtime)) {
-    warning(report, "slow-gzip",
-            "containerd finds no igzip or unpigz that it can use, so it unpacks more slowly",
-            fmt::format("install {}, which has {}, and restart containerd", inflater->package,
-                        inflater->program));
+    report.warning("slow-gzip",
+                   "containerd finds no igzip or unpigz that it can use, so it unpacks more slowly",
+                   fmt::format("install {}, which has {}, and restart containerd",
+                               inflater->package, inflater->program));
   }
   if (runtime.containerd.part_bytes > 0) {
     report.not_checked.emplace_back(
@@ -57,10 +49,11 @@ void check_containerd(const Tree& node, const Runtime& runtime, DoctorReport& re
   if (!runtime.doubt.empty()) {
     report.not_checked.push_back("containerd's settings, as " + runtime.doubt);
   } else if (!runtime.containerd.refusal.empty()) {
-    problem(report, "runtime-config",
-            fmt::format("containerd would not start with {} and its imports, as {}",
-                        runtime.program.layout().config, runtime.containerd.refusal),
-            "pullctl setup, if setup marked that config_path; otherwise remove one of the two");
+    report.problem(
+        "runtime-config",
+        fmt::format("containerd would not start with {} and its imports, as {}",
+                    runtime.program.layout().config, runtime.containerd.refusal),
+        "pullctl setup, if setup marked that config_path; otherwise remove one of the two");
   } else {
     check_tuning(node, runtime, report);
   }
@@ -72,16 +65,17 @@ void check_temporary_folder(const Tree& node, const Runtime& runtime, DoctorRepo
   if (!folder.starts_with("/var/tmp/") && !folder.starts_with("/tmp/")) return;
   for (const std::string& unit : {std::string{"pulld.service"}, runtime.unit}) {
     if (const auto service = read_service(node, unit); service && service->has_private_tmp) {
-      warning(report, "private-tmp",
-              fmt::format("{} has PrivateTmp, so pulld cannot see CRI-O's progress", unit),
-              fmt::format("run systemctl edit {0}, set PrivateTmp=no, and restart {0}", unit));
+      report.warning(
+          "private-tmp",
+          fmt::format("{} has PrivateTmp, so pulld cannot see CRI-O's progress", unit),
+          fmt::format("run systemctl edit {0}, set PrivateTmp=no, and restart {0}", unit));
     }
   }
 }
 
 void warn_of_progress_timeout(const Runtime& runtime, Duration patience, DoctorReport& report) {
-  warning(
-      report, "runtime-progress-timeout",
+  report.warning(
+      "runtime-progress-timeout",
       fmt::format("the runtime fails a silent pull after {}, {}",
                   config::format_duration(runtime.progress_timeout.value()),
                   patience == Duration{} ? "though pulld would wait for ever"
@@ -101,13 +95,13 @@ void check_planned_settings(const Tree& node, const Plan& plan, const Runtime& r
     (name.size() > 2 && name[2] == "registry" ? of_registries : others).push_back(std::move(name));
   }
   if (!of_registries.empty()) {
-    problem(report, "mirrors",
-            "containerd's settings do not match registryMirrors: " + list_of(of_registries),
-            "pullctl setup --restart-runtime");
+    report.problem("mirrors",
+                   "containerd's settings do not match registryMirrors: " + list_of(of_registries),
+                   "pullctl setup --restart-runtime");
   }
   if (!others.empty()) {
-    warning(
-        report, "runtime-outdated",
+    report.warning(
+        "runtime-outdated",
         "the node has changed since setup, which would now set " + list_of(others) + " otherwise",
         "pullctl setup --restart-runtime");
   }
@@ -139,7 +133,7 @@ void check_runtime_files(const Journal& journal, const Layout& layout,
   try {
     plan_mirrors(plan, runtime, settings);
   } catch (const std::runtime_error& error) {
-    return problem(report, "mirrors", "registryMirrors are not in effect", error.what());
+    return report.problem("mirrors", "registryMirrors are not in effect", error.what());
   }
   plan_tuning(plan, runtime, journal.choices);
   plan_progress_timeout(plan, runtime, settings);
@@ -147,13 +141,14 @@ void check_runtime_files(const Journal& journal, const Layout& layout,
   for (const Change& change : journal.changes_to(plan.files)) {
     if (change.reader != Reader::mirrors && change.path != node.resolve(crio_mirrors_file))
       continue;
-    problem(report, "mirrors",
-            change.before
-                ? change.path +
-                      " is out of date: registryMirrors, or a folder that it repeats, "
-                      "has changed since setup"
-                : fmt::format("registryMirrors are not in effect: {} lacks them", change.path),
-            is_crio ? "pullctl setup --restart-runtime" : "pullctl setup");
+    report.problem(
+        "mirrors",
+        change.before
+            ? change.path +
+                  " is out of date: registryMirrors, or a folder that it repeats, "
+                  "has changed since setup"
+            : fmt::format("registryMirrors are not in effect: {} lacks them", change.path),
+        is_crio ? "pullctl setup --restart-runtime" : "pullctl setup");
   }
   if (runtime.kind == Runtime::Kind::containerd)
     check_planned_settings(node, plan, runtime, report);

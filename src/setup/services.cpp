@@ -1,5 +1,6 @@
 #include "services.hpp"
 
+#include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -51,11 +52,13 @@ std::string last_complaint(const std::string& log) {
   constexpr std::size_t longest = 400;
   const std::vector<std::string> lines = split_lines(trim(log));
   if (lines.empty()) return "it says nothing";
-  // A Go program that panics ends with its stack.
-  const auto panic = std::ranges::find_if(
-      lines, [](const std::string& one) { return one.starts_with("panic: "); });
-  std::string line{trim(panic == lines.end() ? lines.back() : *panic)};
-  RE2::Replace(&line, R"re(^.*?\berr(?:or)?"?[=:]"(.*)"\}?$)re", "\\1");
+  // A Go program that panics ends with its stack, and containerd runs on without a plugin.
+  const auto cause = std::find_if(lines.rbegin(), lines.rend(), [](const std::string& one) {
+    return RE2::PartialMatch(one, R"(^panic: |failed to load plugin.*\bcri\b)");
+  });
+  std::string line{trim(cause == lines.rend() ? lines.back() : *cause)};
+  RE2::Replace(&line, R"re(^.*?\berr(?:or)?"?[=:]"((?:[^"\\]|\\.)*)".*)re", "\\1");
+  RE2::GlobalReplace(&line, R"(\\+")", "\"");
   // The kubelet ends a complaint about its settings with all of them, secrets included.
   return line.substr(0, std::min(line.find(", path: &"), longest));
 }
@@ -72,22 +75,49 @@ void Services::systemctl(std::vector<std::string> arguments) const {
   if (result.status == 0) return;
   std::string command;
   for (const std::string& argument : arguments) command += argument + ' ';
-  throw std::runtime_error(command + "failed: " + std::string{trim(result.output)});
+  throw std::runtime_error(
+      command + "failed: " + absl::StrReplaceAll(std::string{trim(result.output)}, {{"\n", " "}}));
 }
 
-std::string Services::invocation(const std::string& unit) const {
-  if (!available_) return "";
+Services::State Services::state_of(const std::string& unit) const {
+  if (!available_) return {};
   const CommandResult result = environment_.run(
-      {"systemctl", "show", "--property=InvocationID", "--property=MainPID", unit});
+      {"systemctl", "show",
+       "--property=InvocationID,MainPID,SubState,NRestarts,ExecMainStartTimestampMonotonic", unit});
   if (result.status != 0) {
     throw std::runtime_error("systemctl show failed: " + std::string{trim(result.output)});
   }
-  std::string id;
-  for (const std::string& line : split_lines(result.output)) {
-    if (trim(line) == "MainPID=0") return "";
-    if (line.starts_with("InvocationID=")) id = line;
+  const auto property = [&result](const std::string& name) {
+    std::string value;
+    RE2::PartialMatch(result.output, "(?m)^" + name + "=(.*)$", &value);
+    return value;
+  };
+  State state{.failing =
+                  property("SubState") == "auto-restart" || property("SubState") == "failed"};
+  if (property("MainPID") == "0") return state;
+  // This is also the form in the markers that release 0.1.0 left under /run.
+  state.invocation = "InvocationID=" + property("InvocationID") + '\n';
+  long microseconds = 0;
+  if (RE2::FullMatch(property("ExecMainStartTimestampMonotonic"), R"((\d+))", &microseconds)) {
+    state.age = std::chrono::steady_clock::now().time_since_epoch() -
+                std::chrono::microseconds{microseconds};
+    state.on_trial = property("NRestarts") != "0" && *state.age < time_to_settle;
   }
-  return id;
+  return state;
+}
+
+// A unit that keeps failing has a process now and then, as a kubelet has before its node joins.
+Services::State Services::steady_state_of(const std::string& unit) const {
+  State first = state_of(unit);
+  const auto has_ended = [&] { return invocation(unit) != first.invocation; };
+  if (first.on_trial && await(environment_, time_to_settle, has_ended)) return {.failing = true};
+  return first;
+}
+
+std::optional<std::filesystem::file_time_type> Services::start_time(const std::string& unit) const {
+  const auto age = state_of(unit).age;
+  if (!age) return std::nullopt;
+  return std::filesystem::file_time_type::clock::now() - *age;
 }
 
 bool Services::stopped_cleanly(const std::string& unit) const {
@@ -103,7 +133,7 @@ bool Services::stopped_cleanly(const std::string& unit) const {
 }
 
 void Services::mark_outdated(const std::string& unit) const {
-  const std::string id = invocation(unit);
+  const std::string id = steady_invocation(unit);
   if (id.empty()) return;
   const std::string marker = node_.on_disk(marker_of(unit));
   std::filesystem::create_directories(parent_of(marker));
@@ -117,8 +147,12 @@ void Services::mark_current(const std::string& unit) const {
 std::string Services::last_words(const std::string& unit) const {
   return last_complaint(
       environment_
-          .run({"journalctl", "--quiet", "--lines=50", "--output=cat", "_SYSTEMD_UNIT=" + unit})
+          .run({"journalctl", "--quiet", "--lines=200", "--output=cat", "_SYSTEMD_UNIT=" + unit})
           .output);
+}
+
+bool Services::is_unproven(const std::string& unit) const {
+  return available_ && node_.exists(marker_of(unit));
 }
 
 bool Services::is_outdated(const std::string& unit) const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +11,9 @@
 #include "pulld/setup/commands.hpp"
 
 namespace pulld::setup {
+
+// A kubelet can still exit after its first image call, as when its cgroups are wrong.
+inline constexpr std::chrono::seconds time_to_settle{5};
 
 // Asks until the answer is yes, or the time is up.
 bool await(const Environment& environment, std::chrono::seconds limit,
@@ -31,8 +36,14 @@ class Services {
   // Throws std::runtime_error with systemctl's own words.
   void systemctl(std::vector<std::string> arguments) const;
   // systemd's id for the unit's present run, or "" if it does not run.
-  std::string invocation(const std::string& unit) const;
-  bool is_active(const std::string& unit) const { return !invocation(unit).empty(); }
+  std::string invocation(const std::string& unit) const { return state_of(unit).invocation; }
+  // The same, but a run does not count if it is only the next in a row of failures.
+  std::string steady_invocation(const std::string& unit) const {
+    return steady_state_of(unit).invocation;
+  }
+  bool is_active(const std::string& unit) const { return !steady_invocation(unit).empty(); }
+  bool is_failing(const std::string& unit) const { return steady_state_of(unit).failing; }
+  std::optional<std::filesystem::file_time_type> start_time(const std::string& unit) const;
   // Whether it has run, has exited with 0, and is not starting again.
   bool stopped_cleanly(const std::string& unit) const;
 
@@ -41,11 +52,22 @@ class Services {
   void mark_outdated(const std::string& unit) const;
   void mark_current(const std::string& unit) const;
   bool is_outdated(const std::string& unit) const;
+  // Whether it ran before setup changed its files, and setup has not seen it work on the new ones.
+  bool is_unproven(const std::string& unit) const;
 
   // The last complaint in the unit's journal.
   std::string last_words(const std::string& unit) const;
 
  private:
+  struct State {
+    std::string invocation;
+    bool failing = false;
+    bool on_trial = false;  // systemd has only just restarted it after a failure.
+    std::optional<std::chrono::nanoseconds> age;
+  };
+  State state_of(const std::string& unit) const;
+  State steady_state_of(const std::string& unit) const;
+
   Tree node_;
   const Environment& environment_;
   bool available_;

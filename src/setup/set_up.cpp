@@ -1,6 +1,8 @@
 // `pullctl setup`: plans from the stock node, checks the plan, and only then moves the files and
 // services there. If the node does not work afterwards, it rolls back.
 
+#include <algorithm>
+#include <iterator>
 #include <stdexcept>
 
 #include "editor.hpp"
@@ -18,6 +20,9 @@ namespace {
 void remember(const SetupOptions& options, Choices& choices) {
   if (options.mode != Mode::keep) choices.mode = options.mode;
   if (options.metrics_address) choices.metrics_address = options.metrics_address;
+  if (options.lift_download_limit || options.tune_runtime || options.fetch_in_parts) {
+    choices.edited_keys.clear();
+  }
   choices.lift_download_limit = choices.lift_download_limit || options.lift_download_limit;
   choices.tune_runtime = options.tune_runtime.value_or(choices.tune_runtime);
   choices.fetch_in_parts = options.fetch_in_parts.value_or(choices.fetch_in_parts);
@@ -35,14 +40,23 @@ void restart_and_verify(Editor& editor, const SetupOptions& options, const Healt
                         const Rollback& rollback) {
   const std::string& runtime = editor.runtime_unit;
   const std::string& kubelet = editor.kubelet_unit;
+  const bool verifies = options.restart_kubelet || options.restart_runtime;
   if (!runtime.empty() && runtime != kubelet) {
     editor.restart_if_outdated(runtime, options.restart_runtime);
-    if (rollback.has_restarted(runtime)) health.await_runtime(runtime);
+    if (verifies && rollback.has_restarted(runtime)) {
+      health.await_runtime(runtime);
+      editor.services.mark_current(runtime);
+    }
   }
   editor.restart_if_outdated(kubelet, may_restart_kubelet(editor, options));
-  if (!rollback.has_restarted(kubelet)) return;
-  health.await_kubelet(kubelet, !editor.services.is_outdated(kubelet));
-  health.await_runtime(kubelet);
+  if (verifies && rollback.has_restarted(kubelet)) {
+    health.await_kubelet(kubelet);
+    health.await_runtime(kubelet);
+    editor.services.mark_current(kubelet);
+  } else if (verifies && editor.services.is_failing(kubelet)) {
+    editor.note(kubelet +
+                " keeps failing, as it did before, so setup could not try it with pulld.");
+  }
 }
 
 }  // namespace
@@ -76,10 +90,16 @@ void set_up(Editor& editor, const SetupOptions& options, const Environment& envi
   editor.journal.check_writable(changes);
   const bool will_restart =
       may_restart_kubelet(editor, options) && editor.services.is_active(layout.unit);
+  report.notes = editor.journal.settings_that_stay();
+  std::ranges::copy(plan.notes, std::back_inserter(report.notes));
   if (affect_kubelet(changes) || editor.services.is_outdated(layout.unit)) {
-    prove_kubelet_settings(stock, plan.node, layout.flavour, will_restart, environment);
+    editor.note(prove_kubelet_settings(stock, plan.node, layout, will_restart, environment));
   }
-  report.notes = plan.notes;
+  const bool changes_runtime = std::ranges::count(changes, Reader::runtime, &Change::reader) > 0;
+  if (options.restart_runtime && runtime.unit != layout.unit &&
+      (changes_runtime || editor.services.is_outdated(runtime.unit))) {
+    require_proven_files(editor.node, editor.journal, runtime, editor.services);
+  }
   if (!editor.node.is_live() && !has_unit(editor.node, "pulld.socket")) {
     editor.note("pulld is not installed in this image. Install it, or the kubelet will not start.");
   }
@@ -88,7 +108,7 @@ void set_up(Editor& editor, const SetupOptions& options, const Environment& envi
     return;
   }
 
-  Rollback rollback{editor, environment, report};
+  Rollback rollback{editor, restarts, environment, report};
   try {
     const std::vector<Change> for_watch = take(changes, Reader::watch);
     start_pulld(editor, take(changes, Reader::pulld), settings, environment);

@@ -51,7 +51,7 @@ void run(const SetupOptions& options, const Environment& environment, SetupRepor
 
 int run_setup(const SetupOptions& options, const Environment& environment) {
   const DeferredSignals deferred;
-  SetupReport report{.dry_run = options.dry_run};
+  SetupReport report{.dry_run = options.dry_run, .undo = options.undo};
   if (options.refresh) ::alarm(refresh_limit_seconds);
   try {
     run(options, environment, report);

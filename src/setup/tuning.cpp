@@ -90,12 +90,18 @@ Runtime as_if_it_shared_downloads(const Tree& node, Runtime runtime) {
 }
 
 void plan_flags(Plan& plan, const Runtime& runtime, const Choices& choices) {
+  const auto unless_edited = [&choices](Advice advice) {
+    if (!advice.setting || !choices.edited_keys.contains(advice.setting->key)) return advice;
+    return Advice{
+        .why = fmt::format("containerd's {} stays as you have edited it", advice.setting->key)};
+  };
   // One layer's parts would take all of three permits, so the limit is lifted for either flag.
-  const Advice downloads = advise_downloads(runtime);
+  const Advice downloads = unless_edited(advise_downloads(runtime));
   const bool has_permits = follow(plan, runtime, downloads) || !downloads.setting;
-  if (choices.tune_runtime) follow(plan, runtime, advise_unpacks(plan.node, runtime));
+  if (choices.tune_runtime)
+    follow(plan, runtime, unless_edited(advise_unpacks(plan.node, runtime)));
   if (choices.fetch_in_parts) {
-    Advice parts = advise_parts(plan.node, runtime);
+    Advice parts = unless_edited(advise_parts(plan.node, runtime));
     if (parts.setting && !has_permits) {
       parts = {
           .why = fmt::format("Once that limit is raised, put {} beside it", parts.setting->line())};
@@ -183,7 +189,7 @@ Advice advise_parts(const Tree& node, const Runtime& runtime) {
 
 std::optional<Inflater> missing_inflater(const Tree& node, const Runtime& runtime) {
   if (runtime.kind != Runtime::Kind::containerd) return std::nullopt;
-  std::string path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  std::string path = systemd_path;
   if (auto service = read_service(node, runtime.unit);
       service && service->variables.contains("PATH")) {
     path = service->variables["PATH"];

@@ -1,5 +1,8 @@
 #include "unit_file.hpp"
 
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <fnmatch.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -44,9 +47,13 @@ std::vector<Assignment> assignments(std::string_view text, Syntax syntax) {
   for (const std::string& whole_line : lines) {
     const std::string_view line = trim(whole_line);
     if (line.starts_with('#') || line.starts_with(';')) continue;
+    // A unit file has a space where a line goes on. An environment file has only what is written.
+    const bool keeps_indent = syntax == Syntax::environment && !joined.empty() && !line.empty();
+    if (keeps_indent) joined.append(whole_line.data(), line.data());
     joined += line;
     if (joined.ends_with('\\')) {
-      joined.back() = ' ';
+      joined.pop_back();
+      if (syntax == Syntax::unit) joined += ' ';
       continue;
     }
     if (syntax == Syntax::environment && has_open_quote(joined) && &whole_line != &lines.back()) {
@@ -88,13 +95,29 @@ Words split_words(std::string_view text) {
   return words;
 }
 
-// The file that an EnvironmentFile= line names.
-std::string environment_file(std::string path, const std::string& unit) {
-  if (path.starts_with('-')) path.erase(0, 1);
-  if (const std::size_t at = path.find("%N"); at != std::string::npos) {
-    path.replace(at, 2, unit.substr(0, unit.rfind('.')));
-  }
-  return path;
+// These mean the same on every machine. "%%" stays, as it is no specifier.
+std::string with_specifiers(const std::string& text, const std::string& unit) {
+  const std::string name = unit.substr(0, unit.rfind('.'));
+  return absl::StrReplaceAll(text, {{"%%", "%%"},
+                                    {"%n", unit},
+                                    {"%N", name},
+                                    {"%p", name},
+                                    {"%E", "/etc"},
+                                    {"%S", "/var/lib"},
+                                    {"%C", "/var/cache"},
+                                    {"%L", "/var/log"},
+                                    {"%t", "/run"},
+                                    {"%h", "/root"},
+                                    {"%u", "root"}});
+}
+
+Words files_matching(const Tree& node, const std::string& pattern) {
+  if (pattern.find_first_of("*?[") == std::string::npos) return {pattern};
+  Words files = node.list(parent_of(pattern));
+  std::erase_if(files, [&pattern](const std::string& path) {
+    return ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_PERIOD) != 0;
+  });
+  return files;
 }
 
 void read_environment_file(const Tree& node, const std::string& path, Variables& variables) {
@@ -152,6 +175,15 @@ Words unit_files(const Tree& node, const std::string& unit) {
 
 }  // namespace
 
+std::string find_program(const Tree& node, const std::string& program) {
+  if (program.starts_with('/')) return program;
+  for (const auto& folder : absl::StrSplit(systemd_path, ':')) {
+    std::string path = std::string{folder} + '/' + program;
+    if (node.exists(path)) return path;
+  }
+  return "/usr/bin/" + program;
+}
+
 std::optional<Service> read_service(const Tree& node, const std::string& unit) {
   Service service;
   Variables& variables = service.variables;
@@ -167,7 +199,8 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
       } else if (key == "User") {
         service.user = value;
       } else if (key == "WorkingDirectory") {
-        service.working_directory = value.substr(value.starts_with('-') ? 1 : 0);
+        service.working_directory =
+            with_specifiers(value.substr(value.starts_with('-') ? 1 : 0), unit);
       } else if (key == "RootDirectory" || key == "RootImage") {
         service.has_own_root = !value.empty() && value != "/";
       } else if (key == "PrivateTmp") {
@@ -176,10 +209,11 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
       } else if (key == "EnvironmentFile" && value.empty()) {
         environment_files.clear();
       } else if (key == "EnvironmentFile") {
-        environment_files.push_back(environment_file(value, unit));
+        environment_files.push_back(
+            with_specifiers(value.substr(value.starts_with('-') ? 1 : 0), unit));
       } else if (key == "Environment") {
         if (value.empty()) variables.clear();
-        for (const std::string& word : split_words(value)) {
+        for (const std::string& word : split_words(with_specifiers(value, unit))) {
           variables[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
         }
       }
@@ -187,8 +221,12 @@ std::optional<Service> read_service(const Tree& node, const std::string& unit) {
   }
   service.own_variables = variables;
   // Files beat Environment=, wherever either is written.
-  for (const std::string& file : environment_files) read_environment_file(node, file, variables);
-  service.command = expand(service.exec_start, variables);
+  for (const std::string& pattern : environment_files) {
+    for (const std::string& file : files_matching(node, pattern)) {
+      read_environment_file(node, file, variables);
+    }
+  }
+  service.command = expand(with_specifiers(service.exec_start, unit), variables);
   if (service.command.empty()) return std::nullopt;
   return service;
 }

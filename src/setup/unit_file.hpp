@@ -25,6 +25,13 @@ struct Service {
   bool has_own_root = false;
 };
 
+// Where systemd looks for a program, and the PATH that it gives a service.
+inline constexpr const char* systemd_path =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+// The path of a command's program. One that is not installed yet is expected in /usr/bin.
+std::string find_program(const Tree& node, const std::string& program);
+
+// A specifier that depends on the machine, such as %H, stays as it is written.
 std::optional<Service> read_service(const Tree& node, const std::string& unit);
 bool has_unit(const Tree& node, const std::string& unit);
 // The path that a socket unit listens on.

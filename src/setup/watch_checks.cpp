@@ -8,11 +8,6 @@
 namespace pulld::setup {
 namespace {
 
-void warn(DoctorReport& report, std::string check, std::string what, std::string fix) {
-  report.findings.push_back(
-      {std::move(check), Finding::Severity::warning, std::move(what), std::move(fix)});
-}
-
 // Gives pulld-watch a few seconds to connect, as it or pulld may have just started.
 DaemonReport ask_about_watch(const Environment& environment, const std::string& socket) {
   DaemonReport daemon;
@@ -31,20 +26,21 @@ bool check_watch_files(const Tree& node, const Layout& layout, const std::string
   const bool needed = plan_watch(plan, layout, socket);
   const Content written = node.read(watch_drop_in);
   if (written && (!needed || written != plan.node.read(watch_drop_in))) {
-    warn(report, "watch-outdated",
-         "the kubelet's flags or environment are no longer those that pulld-watch was given",
-         "pullctl setup");
+    report.warning(
+        "watch-outdated",
+        "the kubelet's flags or environment are no longer those that pulld-watch was given",
+        "pullctl setup");
   }
   if (!needed) return false;
   if (!has_unit(node, watch_unit)) {
-    warn(report, "watch-off", "pulld-watch is not installed, so nothing is fetched ahead",
-         "install pulld's package, then run pullctl setup");
+    report.warning("watch-off", "pulld-watch is not installed, so nothing is fetched ahead",
+                   "install pulld's package, then run pullctl setup");
     return false;
   }
   const Service kubelet = read_service(node, layout.unit).value_or(Service{});
   if (std::ranges::count(kubelet.wants, watch_unit) > 0) return true;
-  warn(report, "watch-off", "pulld-watch is not switched on, so nothing is fetched ahead",
-       "pullctl setup, or pullctl setup --no-watch-pods to do without");
+  report.warning("watch-off", "pulld-watch is not switched on, so nothing is fetched ahead",
+                 "pullctl setup, or pullctl setup --no-watch-pods to do without");
   return false;
 }
 
@@ -53,24 +49,24 @@ void check_running_watch(const Services& services, const Environment& environmen
   const std::string restart = "systemctl restart pulld-watch";
   const std::string restart_and_ask = restart + "; journalctl -u pulld-watch says why";
   if (services.available() && !services.is_active(watch_unit)) {
-    return warn(report, "watch-down", "pulld-watch is not running, so nothing is fetched ahead",
-                restart_and_ask);
+    return report.warning("watch-down", "pulld-watch is not running, so nothing is fetched ahead",
+                          restart_and_ask);
   }
   if (services.is_outdated(watch_unit)) {
-    warn(report, "watch-outdated", "pulld-watch has not restarted since setup changed its files",
-         restart);
+    report.warning("watch-outdated", "pulld-watch has not restarted since setup changed its files",
+                   restart);
   }
   const DaemonReport daemon = ask_about_watch(environment, socket);
   if (daemon.error) return;  // That has a finding of its own.
   if (!daemon.watch_connected) {
-    return warn(report, "watch-disconnected",
-                "pulld-watch is not connected to pulld, so nothing is fetched ahead",
-                restart_and_ask);
+    return report.warning("watch-disconnected",
+                          "pulld-watch is not connected to pulld, so nothing is fetched ahead",
+                          restart_and_ask);
   }
   if (!daemon.watch_problem.empty()) {
-    warn(report, "watch-api-server",
-         "pulld-watch does not see the API server: " + daemon.watch_problem,
-         "join the node if it has not joined; otherwise journalctl -u pulld-watch says more");
+    report.warning(
+        "watch-api-server", "pulld-watch does not see the API server: " + daemon.watch_problem,
+        "join the node if it has not joined; otherwise journalctl -u pulld-watch says more");
   }
   if (daemon.runtime_reachable && !daemon.can_keep_private) {
     report.notes.emplace_back(

@@ -42,6 +42,10 @@ Layout describe(const Tree& node) {
                           service->command.end());
   for (const std::string flag : {"--config", "--config-dir"}) {
     const std::string path = flag_value(layout.arguments, flag).value_or("");
+    if (RE2::PartialMatch(path, "%[A-Za-z]")) {
+      throw std::runtime_error(fmt::format("{} has {}={}, and setup cannot expand that specifier",
+                                           layout.unit, flag, path));
+    }
     if (path.empty() || path.starts_with('/')) continue;
     layout.arguments.push_back(fmt::format("{}={}/{}", flag, service->working_directory, path));
   }
@@ -55,8 +59,9 @@ Layout describe(const Tree& node) {
   layout.add_flags = [unit = layout.unit, command = service->exec_start,
                       has_launcher = program.word > 0](Plan& plan, const Words& flags) {
     plan.write(Reader::systemd, unit_drop_in(unit, "pulld-flags"),
-               fmt::format("{}[Service]\nExecStart=\nExecStart={}\n", own_header,
-                           with_flags(command, has_launcher, flags)));
+               fmt::format("{}# Do not edit this copy of the command: it follows the unit at each "
+                           "start.\n[Service]\nExecStart=\nExecStart={}\n",
+                           own_header, with_flags(command, has_launcher, flags)));
   };
   return layout;
 }

@@ -189,8 +189,10 @@ setup::CommandResult FakeNode::run(const std::vector<std::string>& arguments) {
   if (arguments[1] == "show" && unit == "pulld.service") return {0, pulld_properties};
   if (arguments[1] == "show") {
     if (runs.contains(unit)) last_runs_[unit] = runs[unit];
-    return {0, runs.contains(unit) ? fmt::format("MainPID=7\nInvocationID={}\n", runs[unit])
-                                   : "MainPID=0\nInvocationID=\n"};
+    const std::string process = runs.contains(unit)
+                                    ? fmt::format("MainPID=7\nInvocationID={}\n", runs[unit])
+                                    : "MainPID=0\nInvocationID=\n";
+    return {0, process + (more_properties ? more_properties(unit) : "")};
   }
   systemctl_calls.push_back(
       fmt::format("{}", fmt::join(arguments.begin() + 1, arguments.end(), " ")));

@@ -58,6 +58,7 @@ class FakeNode {
   std::vector<std::string> systemctl_calls;
   std::string failing_call;
   std::string pulld_properties;  // What `systemctl show` prints for pulld.service.
+  std::function<std::string(const std::string& unit)> more_properties;  // For the other units.
   std::function<void(const std::string& call)> before_systemctl;
   std::function<void(const std::string& call)> after_systemctl;
   std::function<void(setup::DaemonReport&)> alter_daemon;

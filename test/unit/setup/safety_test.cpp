@@ -1,5 +1,7 @@
 // Setup never leaves a node worse: it refuses, or rolls back, or follows the node's later changes.
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 
 #include "setup/unit_file.hpp"
@@ -58,6 +60,8 @@ TEST_CASE("a kubelet that could not reach pulld's socket, or hides its flags, is
       Case{"/opt/bin/kubelet\nRootImage=/a.raw", "", "container, with RootDirectory="},
       Case{"/opt/bin/kubelet\nUser=kube", "", "as the user kube"},
       Case{"/opt/kubelet --v=2", "exec /usr/bin/nerdctl run image \"$@\"", "with nerdctl"},
+      Case{"/opt/kubelet", "exec \"${DOCKER}\" -H a \\\n run image \"$@\"", "with DOCKER"},
+      Case{"/opt/bin/kubelet --config-dir=/etc/%H", "", "cannot expand that specifier"},
       Case{"/opt/kubelet --v=2", "exec /opt/inner \"$@\"", "the script /opt/inner starts"},
       Case{"/opt/kubelet --v=2", "exec /opt/bin/kubelet", "through the script /opt/kubelet"},
       Case{"/opt/kubelet", "exec /opt/bin/kubelet \"$@\" --config /a", "hides its flags"},
@@ -73,7 +77,8 @@ TEST_CASE("a kubelet that could not reach pulld's socket, or hides its flags, is
 TEST_CASE("a launcher or a script that only passes the flags on is no obstacle") {
   FakeNode node{"generic"};
   node.write("/opt/kubelet",
-             "#!/bin/sh\n# Not in docker any more.\nexec /opt/bin/kubelet \"$@\"\n");
+             "#!/bin/sh\n# docker run is gone.\nuntil crictl info; do sleep 1; done; exec "
+             "/opt/bin/kubelet \"$@\"\n");
   node.write("/opt/bin/kubelet-1.34", "\177ELF");
   const std::string start =
       GENERATE("/usr/bin/nice -n -5 /opt/bin/kubelet", "/usr/bin/env A=/kubelet kubelet",
@@ -222,8 +227,161 @@ TEST_CASE("a rollback that does not help says so") {
   node.before_systemctl = [&](const std::string& call) {
     if (call == node.failing_call) node.runs.erase(kubelet);
   };
-  check_refused(node, "every file is as before, but still systemctl restart kubelet.service failed",
+  check_refused(node, "Job failed.; every file is as before, but that did not help",
                 {.restart_kubelet = true});
+}
+
+TEST_CASE("a restart that fails on the files of an earlier run leads back to the stock node") {
+  FakeNode node;
+  const auto stock = node.snapshot();
+  node.set_up();
+  node.more_properties = [&](const std::string& unit) {
+    return node.runs.contains(unit) ? "" : "SubState=auto-restart\n";
+  };
+  node.after_systemctl = [&](const std::string& call) {
+    if (call == "restart kubelet.service" && node.has(kubelet_drop_in)) node.runs.erase(kubelet);
+  };
+  if (const bool restarted_by_hand = GENERATE(false, true); restarted_by_hand) {
+    node.runs.erase(kubelet);
+    CHECK(findings(node) == Words{"kubelet-down"});
+  }
+  const Output output = node.setup({.restart_kubelet = true});
+  CHECK_THAT(output.err, contains("kubelet.service exited") && contains("runs without pulld"));
+  CHECK(node.snapshot() == stock);
+  CHECK(node.runs.contains(kubelet));
+}
+
+TEST_CASE("a kubelet that keeps failing before its node joins is no obstacle") {
+  FakeNode node;
+  node.remove("/var/lib/kubelet");
+  const auto now =
+      std::chrono::steady_clock::now().time_since_epoch() / std::chrono::microseconds{1};
+  node.more_properties = [&](const std::string& unit) {
+    if (unit == kubelet) ++node.runs[unit];
+    return "NRestarts=9\nExecMainStartTimestampMonotonic=" + std::to_string(now * 2) + '\n';
+  };
+  node.runs.erase("containerd.service");
+  CHECK_THAT(node.set_up({.restart_kubelet = true}), contains("keeps failing, as it did before"));
+  CHECK(std::ranges::count(findings(node), "kubelet-down") == 0);
+}
+
+TEST_CASE("containerd is not restarted onto someone else's untried change") {
+  FakeNode node;
+  node.containerd_version = "2.1.0";
+  node.more_properties = [](const auto&) {
+    return "NRestarts=0\nExecMainStartTimestampMonotonic=1\n";
+  };
+  const setup::SetupOptions tune{.lift_download_limit = true, .restart_runtime = true};
+  check_refused(node, "config.toml has changed since containerd.service started", tune);
+
+  std::filesystem::last_write_time(
+      node.path(containerd_config),
+      std::chrono::file_clock::from_sys(std::chrono::system_clock::time_point{}));
+  node.set_up({.lift_download_limit = true});
+  CHECK_THAT(node.set_up(tune), contains("restarted containerd.service"));
+}
+
+TEST_CASE("undo does not end a kubelet that runs") {
+  FakeNode node;
+  node.set_up({.restart_kubelet = true});
+  const setup::SetupOptions undo{.restart_kubelet = true, .undo = true};
+  SECTION("a folder that the operator's own command names stays") {
+    node.write(unit_path + ".d/override.conf",
+               "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet "
+               "--config-dir=/etc/kubernetes/pulld.conf.d\n");
+    node.set_up(undo);
+    CHECK(std::filesystem::is_empty(node.path("/etc/kubernetes/pulld.conf.d")));
+  }
+  SECTION("a kubelet whose own files are broken is not restarted") {
+    node.kubelet_log = [](const Words& command) {
+      return setup::flag_value(command, "--config") ? "panic: bad gate" : logged("{}");
+    };
+    check_refused(node, "with or without pulld: panic: bad gate", undo);
+  }
+  SECTION("one that exits all the same is reported") {
+    node.after_systemctl = [&](const std::string& call) {
+      if (call == "restart kubelet.service") node.runs.erase(kubelet);
+    };
+    CHECK_THAT(node.setup(undo).err, contains("kubelet.service exited"));
+  }
+}
+
+TEST_CASE("the operator's drop-in in setup's folder goes on counting, and undo names it") {
+  FakeNode node;
+  node.set_up({.restart_kubelet = true});
+  const std::string theirs = "/etc/kubernetes/pulld.conf.d/10-site.conf";
+  node.write(theirs, kubelet_yaml("maxPods: 250\n"));
+  node.kubelet_log = [](const Words& command) {
+    return logged(reads_drop_ins(command) ? R"({"MaxPods":250})" : R"({"MaxPods":110})");
+  };
+  node.append(kubelet_config, "clusterDNS: []\n");
+  CHECK(start_kubelet(node).status == 0);
+  CHECK(node.kubelet().image_endpoint.value == pulld_endpoint);
+  CHECK_THAT(node.undo(), contains("The kubelet no longer reads " + theirs));
+}
+
+TEST_CASE("what others have built on setup's lines in containerd's config stays") {
+  FakeNode node;
+  node.containerd_version = "2.1.0";
+  node.write(containerd_config, "version = 3\n[debug]\n");
+  const std::string table = "[plugins.\"io.containerd.transfer.v1.local\"]\n";
+  const std::string mark = "  # added by pullctl setup";
+  const auto replace = [&](const std::string& from, const std::string& to) {
+    node.write(containerd_config, absl::StrReplaceAll(node.read(containerd_config), {{from, to}}));
+  };
+  SECTION("a key in a table that setup opened") {
+    node.set_up({.lift_download_limit = true});
+    node.append(containerd_config, "\n# Ours.\nmax_concurrent_uploaded_layers = 2\n");
+    if (GENERATE(false, true)) node.set_up();
+    node.undo();
+    CHECK(node.read(containerd_config) ==
+          "version = 3\n[debug]\n" + table + "\n# Ours.\nmax_concurrent_uploaded_layers = 2\n");
+  }
+  SECTION("the format of a file that setup made") {
+    node.remove(containerd_config);
+    node.set_up({.lift_download_limit = true});
+    node.append(containerd_config, "[debug]\n");
+    node.undo();
+    CHECK_THAT(node.read(containerd_config),
+               Catch::Matchers::Matches("version = \\d\n\\[debug\\]\n"));
+  }
+  SECTION("a lower value on setup's line") {
+    node.set_up({.lift_download_limit = true});
+    replace("= 48", "= 10");
+    for (int run = 0; run < 2; ++run) CHECK_THAT(node.set_up(), contains("as you have edited it"));
+    node.undo();
+    CHECK_THAT(node.read(containerd_config), contains(table + "max_concurrent_downloads = 10\n"));
+  }
+  SECTION("a value whose mark a tool has dropped is named") {
+    node.set_up({.lift_download_limit = true});
+    replace(mark, "");
+    CHECK_THAT(node.undo(), contains("takes its max_concurrent_downloads for yours"));
+  }
+  SECTION("a registry's file in the folder that setup had containerd read") {
+    node.containerd_version = "1.7.20";
+    node.write(containerd_config, "version = 2\n");
+    node.write("/etc/pulld/config.d/50.yaml",
+               pulld_yaml("registryMirrors: {a.example: {endpoints: [https://m.example]}}"));
+    node.set_up();
+    const std::string theirs = "/etc/containerd/certs.d/b.example/hosts.toml";
+    node.write(theirs, "[host]\n");
+    std::filesystem::last_write_time(node.path(theirs),
+                                     std::chrono::file_clock::now() + std::chrono::hours{1});
+    CHECK_THAT(node.undo(), contains("keeps setup's config_path"));
+    CHECK_THAT(node.read(containerd_config),
+               contains("registry]\nconfig_path = \"/etc/containerd/certs.d\"\n"));
+  }
+}
+
+TEST_CASE("a unit's specifiers, patterns and continued lines read as in systemd") {
+  FakeNode node{"generic"};
+  node.write(unit_path, unit_with("/opt/bin/kubelet --config=%E/%p.yaml --a=%H%% $A "
+                                  "$B\nEnvironmentFile=-/etc/%N.env/*.env"));
+  node.write("/etc/kubelet.env/1.env", "A=\"--labels=a,\\\nb\\\n  --c\"\nB=--old\n");
+  node.write("/etc/kubelet.env/2.env", "B=--new\n");
+  node.write("/etc/kubelet.env/3.off", "B=--off\n");
+  CHECK(command_of(node) == Words{"/opt/bin/kubelet", "--config=/etc/kubelet.yaml", "--a=%H%",
+                                  "--labels=a,b", "--c", "--new"});
 }
 
 TEST_CASE("a write that fails in spite of the checks is taken back") {

@@ -200,7 +200,7 @@ TEST_CASE("units restart only when asked to, and only if they run on old files")
   FakeNode node;
   node.containerd_version = "2.1.0";
   CHECK_THAT(node.set_up({.lift_download_limit = true}),
-             contains("Next: systemctl restart kubelet.service"));
+             contains("Next: pullctl setup --restart-kubelet"));
   CHECK(node.systemctl_calls == Words{"start pulld.socket", "restart pulld.service",
                                       "daemon-reload", "daemon-reload",
                                       "start pulld-watch.service"});
