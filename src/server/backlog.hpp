@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <deque>
 #include <functional>
 
@@ -22,6 +23,7 @@ class Backlog {
 
   boost::asio::io_context& io_;
   std::deque<std::function<void()>> tasks_;
+  std::size_t longest_ = 0;  // Since it was last empty.
 };
 
 }  // namespace pulld::server
