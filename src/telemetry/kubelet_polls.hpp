@@ -8,8 +8,9 @@
 
 namespace pulld::telemetry {
 
-// Knows the kubelet by what it does even on an idle node: on one lasting connection it asks about
-// the disk every 10 s, and lists the images every 30 s. crictl does both too, but only once.
+// Knows the kubelet by what it does even on an idle node: on one lasting connection it lists the
+// images every 30 s. Most kubelets also ask about the disk every 10 s, but one that takes its
+// statistics from cAdvisor, as on CRI-O, may never do so. crictl does both too, but only once.
 class KubeletPolls {
  public:
   void connection_opened(int connection) { clients_.erase(connection); }
@@ -18,8 +19,8 @@ class KubeletPolls {
     const bool lists = method == Method::list_images || method == Method::stream_images;
     if (!lists && method != Method::image_fs_info) return;
     Client& client = clients_.try_emplace(connection, Client{.first_poll = now}).first->second;
-    (lists ? client.listed : client.asked_about_disk) = true;
-    if (client.listed && client.asked_about_disk && now - client.first_poll >= lasting) seen_ = now;
+    client.listed |= lists;
+    if (client.listed && now - client.first_poll >= lasting) seen_ = now;
   }
 
   [[nodiscard]] bool seen_lately(Instant now) const { return seen_ && now - *seen_ <= lately; }
@@ -31,7 +32,6 @@ class KubeletPolls {
   struct Client {
     Instant first_poll;
     bool listed = false;
-    bool asked_about_disk = false;
   };
 
   std::unordered_map<int, Client> clients_;  // By descriptor, which bounds it.

@@ -254,7 +254,7 @@ TEST_CASE("the kubelet is told from clients that come and go, or only stay conne
     polls.connection_opened(5);
     look_around(5);
     polls.call_arrived(now, 4, Method::image_status);
-    polls.call_arrived(now, 6, Method::list_images);
+    polls.call_arrived(now, 6, Method::image_fs_info);
   }
   CHECK_FALSE(polls.seen_lately(now));
 
@@ -263,6 +263,17 @@ TEST_CASE("the kubelet is told from clients that come and go, or only stay conne
   polls.call_arrived(now, 7, Method::image_fs_info);
   CHECK(polls.seen_lately(now + 1min));
   CHECK_FALSE(polls.seen_lately(now + 3min));
+}
+
+TEST_CASE("a kubelet that only lists the images is seen at its second listing") {
+  const Method listing = GENERATE(Method::list_images, Method::stream_images);
+  KubeletPolls polls;
+  const Instant start;
+  polls.call_arrived(start, 4, listing);
+  polls.call_arrived(start + 1s, 4, listing);
+  CHECK_FALSE(polls.seen_lately(start + 1s));
+  polls.call_arrived(start + 30s, 4, listing);
+  CHECK(polls.seen_lately(start + 30s));
 }
 
 }  // namespace
