@@ -1,5 +1,6 @@
 #include "views.hpp"
 
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -197,6 +198,20 @@ Cell wait_note(const api::PodWait& wait) {
   return {wait.reason().empty() ? text : text + ": " + wait.reason(), Tone::faint};
 }
 
+std::string longest_pod_wait(const api::FinishedPull& pull) {
+  if (pull.pods().empty()) return nothing;
+  double longest = 0;
+  for (const api::PodWait& wait : pull.pods()) longest = std::max(longest, total(wait.waited()));
+  return elapsed(longest);
+}
+
+// A pipe gets one word, with the zone. A terminal needs the room for the names.
+std::string end_time(const api::FinishedPull& pull, const Screen& screen) {
+  return absl::FormatTime(screen.columns ? "%b %d %T" : "%FT%T%Ez",
+                          absl::FromUnixSeconds(pull.finished_unix_seconds()),
+                          absl::LocalTimeZone());
+}
+
 std::vector<Cell> history_notes(const api::FinishedPull& pull, const Screen& screen) {
   std::vector<Cell> notes;
   if (pull.ahead()) notes.push_back({fetched_ahead, Tone::faint});
@@ -245,7 +260,9 @@ Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_se
                               {"DOWNLOAD"}, {"UNPACK"},
                               {"FETCHED"},  {"AGO"}};
   if (is_wide(screen)) {
-    columns.insert(columns.end(), {{"ATTEMPTS"}, {"PRIORITY"}, {.title = "POD", .shrinks = true}});
+    columns.insert(
+        columns.end(),
+        {{"ATTEMPTS"}, {"PRIORITY"}, {.title = "POD", .shrinks = true}, {"WAITED"}, {"ENDED"}});
   }
   std::vector<Row> rows;
   for (const api::FinishedPull& pull : history.pulls()) {
@@ -261,7 +278,9 @@ Lines history_view(const api::HistoryResponse& history, std::int64_t now_unix_se
                                : format_elapsed(ago)},
              {std::to_string(pull.attempts())},
              {pull.priority()},
-             {pod_label(pull.pod())}}};
+             {pod_label(pull.pod())},
+             {longest_pod_wait(pull)},
+             {end_time(pull, screen)}}};
     row.notes = history_notes(pull, screen);
     row.wrap_notes = true;
     rows.push_back(std::move(row));

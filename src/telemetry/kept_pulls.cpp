@@ -21,17 +21,22 @@ constexpr std::chrono::seconds recent = std::chrono::days{2};
 constexpr std::array shares{limits::history_bytes / 32, limits::history_bytes / 8,
                             limits::history_bytes / 4};
 
+std::string_view last_part(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 class ImageFilter {
  public:
   explicit ImageFilter(const std::string& name)
       : as_recorded_{printable(redact_name(name))},
         wanted_{image::parse_reference(name)},
+        any_path_{name.find('/') == std::string::npos},
         any_version_{name.find_first_of(":@", name.rfind('/') + 1) == std::string::npos} {}
 
   // A text that every spelling of the name has in it.
   [[nodiscard]] std::string_view clue() const {
     if (!wanted_) return as_recorded_;
-    return std::string_view{wanted_->repository}.substr(wanted_->repository.rfind('/') + 1);
+    return last_part(wanted_->repository);
   }
 
   bool matches(const std::string& name) {
@@ -43,13 +48,16 @@ class ImageFilter {
   }
 
  private:
+  [[nodiscard]] bool is_wanted_repository(const image::Reference& found) const {
+    if (any_path_) return last_part(found.repository) == last_part(wanted_->repository);
+    return found.repository == wanted_->repository &&
+           image::canonical_registry(found.registry) ==
+               image::canonical_registry(wanted_->registry);
+  }
+
   [[nodiscard]] bool is_wanted(const std::string& name) const {
     const auto found = image::parse_reference(name);
-    if (!found || found->repository != wanted_->repository ||
-        image::canonical_registry(found->registry) !=
-            image::canonical_registry(wanted_->registry)) {
-      return false;
-    }
+    if (!found || !is_wanted_repository(*found)) return false;
     if (any_version_) return true;
     if (!wanted_->digest.empty()) return found->digest == wanted_->digest;
     // The reference has dropped a tag that stands beside a digest.
@@ -58,6 +66,7 @@ class ImageFilter {
 
   std::string as_recorded_;
   std::optional<image::Reference> wanted_;
+  bool any_path_;
   bool any_version_;
   std::unordered_map<std::string, bool> verdicts_;
 };

@@ -251,6 +251,24 @@ TEST_CASE("history names the pods that its row does not") {
              contains("web: error after 5.0s\n    late: went on to pull 10 after 0ms"));
 }
 
+TEST_CASE("a wide history ends each row with the pods' longest wait and the time") {
+  api::HistoryResponse history = one_failure("app:v1", "gone");
+  CHECK_THAT(history_view(history, 0, {}).at(1), contains("<none>  -  "));
+  api::FinishedPull& pull = *history.mutable_pulls(0);
+  pull.add_pods()->mutable_waited()->set_retrying(7);
+  pull.mutable_pods(0)->mutable_waited()->set_downloading(1);
+  pull.add_pods()->mutable_waited()->set_queued(2);
+  for (const Screen& screen : {Screen{160}, Screen{}}) {
+    const Lines lines = history_view(history, 0, screen);
+    CHECK_THAT(lines.at(0), contains("AGO  ATTEMPTS  PRIORITY  POD     WAITED  ENDED"));
+    CHECK_THAT(lines.at(1), contains("<none>  8.0s  "));
+  }
+  const std::string row = history_view(history, 0, {}).at(1);
+  const std::string ended = row.substr(row.rfind(' ') + 1);
+  CHECK(parse_period(ended, std::nullopt, absl::UnixEpoch(), absl::UTCTimeZone()).since() ==
+        86'400);
+}
+
 TEST_CASE("the report sets the modes side by side, and says what it does not know") {
   const Lines lines = report_view(both_modes(), {80});
   CHECK(joined({lines.begin() + 2, lines.end()}) == R"(

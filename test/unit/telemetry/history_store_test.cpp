@@ -87,7 +87,9 @@ TEST_CASE("an image is found in any spelling, and a pod among all that waited") 
   CHECK(images_like(store, "docker.io/library/nginx:latest") == Words{"nginx"});
   CHECK(images_like(store, "nginx:1.27").size() == 2);
   CHECK(images_like(store, "library/nginx" + digest) == Words{"nginx:1.27" + digest});
-  CHECK(images_like(store, "nginx").size() == 3);
+  CHECK(images_like(store, "docker.io/nginx").size() == 3);
+  CHECK(images_like(store, "nginx").size() == 4);
+  CHECK(images_like(store, "nginx:latest") == Words{"nginx", "r.test/nginx"});
   CHECK(images_like(store, "R.test:443/nginx") == Words{"r.test/nginx"});
   CHECK(images_like(store, "me:hunter2@r/BAD") == Words{"[redacted]@r/BAD"});
   CHECK(images_like(store, "ngin").empty());
