@@ -76,12 +76,12 @@ void HistoryStore::add(double now, api::FinishedPull pull) {
   add(now, std::move(entry));
 }
 
-void HistoryStore::add(double now, const api::Figures& figures) {
+void HistoryStore::add(double now, const api::Figures& figures, bool observe_only) {
   stored::Entry entry;
   stored::Interval& interval = *entry.mutable_interval();
   interval.set_from(now);
   interval.set_to(now);
-  interval.set_observe_only(run_.observe_only());
+  interval.set_observe_only(observe_only);
   *interval.mutable_figures() = figures;
   add(now, std::move(entry));
 }

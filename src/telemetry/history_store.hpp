@@ -27,7 +27,7 @@ class HistoryStore {
   // Keeps a later process from using the id again, even if this one crashes before the pull ends.
   void note_pull_id(double now, std::uint64_t id);
   void add(double now, api::FinishedPull pull);
-  void add(double now, const api::Figures& figures);
+  void add(double now, const api::Figures& figures, bool observe_only);
 
   // Waits up to a second for what is pending to be written.
   void stop_saving(double now);

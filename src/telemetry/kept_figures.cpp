@@ -59,16 +59,17 @@ void add_to(api::Figures& sum, const api::Figures& more) {
   if (more.has_paused()) add_to(*sum.mutable_paused(), more.paused());
 }
 
-// Adds the interval to the last one if both lie in the same second, minute or hour.
+// Adds the interval to the last one of its mode if both lie in the same second, minute or hour.
+// After a switch, the calls of the two modes end in any order.
 void append(std::vector<stored::Interval>& intervals, const stored::Interval& next, double grain) {
-  if (intervals.empty() || intervals.back().observe_only() != next.observe_only() ||
-      std::floor(intervals.back().from() / grain) != std::floor(next.to() / grain)) {
-    return intervals.push_back(next);
+  for (auto last = intervals.rbegin(); last != intervals.rend(); ++last) {
+    if (std::floor(last->from() / grain) != std::floor(next.to() / grain)) break;
+    if (last->observe_only() != next.observe_only()) continue;
+    last->set_from(std::min(last->from(), next.from()));
+    last->set_to(std::max(last->to(), next.to()));
+    return add_to(*last->mutable_figures(), next.figures());
   }
-  stored::Interval& last = intervals.back();
-  last.set_from(std::min(last.from(), next.from()));
-  last.set_to(std::max(last.to(), next.to()));
-  add_to(*last.mutable_figures(), next.figures());
+  intervals.push_back(next);
 }
 
 }  // namespace
@@ -147,15 +148,19 @@ void KeptFigures::save(const std::function<void(const stored::Entry&)>& write) c
 }
 
 api::ReportResponse KeptFigures::report(const api::Period& period) const {
-  const double asked_since = period.has_since() ? period.since() : -infinity;
-  const double asked_until = period.has_until() ? period.until() : infinity;
-  double since = asked_since;
-  double until = asked_until;
-  std::map<bool, api::ModeReport, std::greater<>> modes;
-  for (const stored::Interval& interval : intervals_) {
-    if (interval.to() < asked_since || interval.from() > asked_until) continue;
+  double since = period.has_since() ? period.since() : -infinity;
+  double until = period.has_until() ? period.until() : infinity;
+  const auto take_in = [&since, &until](const stored::Interval& interval) {
+    if (interval.to() < since || interval.from() > until) return false;
     since = std::min(since, interval.from());
     until = std::max(until, interval.to());
+    return true;
+  };
+  // The period grows to whole intervals first, and may then reach one of the other mode.
+  for (const stored::Interval& interval : intervals_) take_in(interval);
+  std::map<bool, api::ModeReport, std::greater<>> modes;
+  for (const stored::Interval& interval : intervals_) {
+    if (!take_in(interval)) continue;
     add_to(*modes[interval.observe_only()].mutable_figures(), interval.figures());
   }
 

@@ -285,8 +285,8 @@ void Metrics::count(const scheduler::Event& event) {
              event.what);
 }
 
-void Metrics::count(const admin::v1::Figures& figures) {
-  (observe_only.Value() > 0 ? observing_ : scheduling_).count(figures);
+void Metrics::count(const admin::v1::Figures& figures, bool observed) {
+  (observed ? observing_ : scheduling_).count(figures);
 }
 
 void Metrics::count_finished(const scheduler::Event& event, const event::Finished& finished) {

@@ -26,7 +26,7 @@ class Metrics {
   Metrics();
 
   void count(const scheduler::Event& event);
-  void count(const admin::v1::Figures& figures);
+  void count(const admin::v1::Figures& figures, bool observed);
   void count_call(Method method, int code, Duration elapsed);
   std::string render(const scheduler::Summary& summary, const Warmth& warmth);
 

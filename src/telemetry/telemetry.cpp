@@ -56,9 +56,9 @@ Telemetry::Telemetry(const std::optional<std::string>& state_directory)
                                           store_->add(unix_seconds(), std::move(pull));
                                         },
                                     .counted =
-                                        [this](const api::Figures& figures) {
-                                          metrics_->count(figures);
-                                          store_->add(unix_seconds(), figures);
+                                        [this](const api::Figures& figures, bool observe_only) {
+                                          metrics_->count(figures, observe_only);
+                                          store_->add(unix_seconds(), figures, observe_only);
                                         }})},
       kubelet_{std::make_unique<KubeletPolls>()} {}
 
@@ -174,6 +174,7 @@ void Telemetry::set_config_problem(std::string_view problem) {
 
 void Telemetry::set_observe_only(bool observe_only) {
   metrics_->observe_only.Set(observe_only ? 1 : 0);
+  waits_->set_observe_only(observe_only);
   store_->set_observe_only(unix_seconds(), observe_only);
 }
 

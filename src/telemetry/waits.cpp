@@ -175,7 +175,8 @@ void Waits::began(CallerId caller, const scheduler::Request& request, bool from_
                     .pod_name = request.pod_name,
                     .image = request.image,
                     .priority = request.priority,
-                    .from_cri = from_cri};
+                    .from_cri = from_cri,
+                    .observe_only = observe_only_};
 }
 
 Waits::Times Waits::times_of(Instant now, const Call& call) {
@@ -270,7 +271,7 @@ void Waits::end(Instant now, CallerId caller, Counts counts, std::string_view re
     figures.set_calls_refused(counts == Counts::refused ? 1 : 0);
     fill(*figures.mutable_waited(), waited);
     figures.set_longest_wait_seconds(to_seconds(std::reduce(waited.begin(), waited.end())));
-    listener_.counted(figures);
+    listener_.counted(figures, call.observe_only);
     const std::size_t key =
         std::hash<std::string>{}(call.pod_namespace + '\n' + call.pod_name + '\n' + call.image);
     if (counts == Counts::failed) failing_.failed(now, key);
@@ -334,7 +335,7 @@ void Waits::close_if_over(Pull& pull) {
 
 void Waits::close(Pull& pull) {
   if (const api::Figures figures = figures_of(pull); figures.ByteSizeLong() > 0) {
-    listener_.counted(figures);
+    listener_.counted(figures, observe_only_);
   }
   auto closed = pulls_.extract(PullId{pull.record.id()});
   listener_.pull_ended(std::move(closed.mapped().record));

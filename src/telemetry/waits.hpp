@@ -24,14 +24,16 @@ class Waits {
   struct Listener {
     // The record lacks only its time. It comes once the pull is over and nobody waits for it.
     std::function<void(api::FinishedPull)> pull_ended;
-    // What one call or one pull adds to the report.
-    std::function<void(const api::Figures&)> counted;
+    // What one call or one pull adds to the report, and the mode that it counts for.
+    std::function<void(const api::Figures&, bool observe_only)> counted;
   };
 
   // `history` supplies the errors, so it must hear of each event after this does.
   Waits(const History& history, Listener listener);
 
   void set_shows_progress(bool shows_progress) { shows_progress_ = shows_progress; }
+  // A call counts for the mode in which it began, and a pull for the one in which it ends.
+  void set_observe_only(bool observe_only) { observe_only_ = observe_only; }
   void record(Instant now, const scheduler::Event& event);
 
   // See Telemetry for these.
@@ -95,6 +97,7 @@ class Waits {
     std::string image;
     scheduler::Priority priority{};
     bool from_cri = false;
+    bool observe_only = false;
     Pull* pull = nullptr;
     Times offset{};  // Its own times, less the reading of its pull's clock.
   };
@@ -116,6 +119,7 @@ class Waits {
   const History& history_;
   Listener listener_;
   bool shows_progress_ = false;
+  bool observe_only_ = false;
   bool handed_over_ = false;
   std::unordered_map<scheduler::PullId, Pull> pulls_;
   std::unordered_map<scheduler::CallerId, Call> calls_;

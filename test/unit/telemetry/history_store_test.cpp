@@ -122,7 +122,7 @@ TEST_CASE("a flood pushes out its own pulls, and the report loses nothing") {
     const std::string number = std::to_string(i);
     store.add(evening + i, pull_of(flood == one_image ? "app" : "app" + number, "team",
                                    flood == one_pod ? "web" : "web" + number, 4000));
-    store.add(evening + i, one_call());
+    store.add(evening + i, one_call(), false);
   }
   CHECK(images(store).front() == "neighbour");
   const api::HistoryResponse kept = store.find({});
@@ -156,10 +156,10 @@ TEST_CASE("a night with a pull every five seconds is kept whole") {
 TEST_CASE("the report says which time it covers, and in which mode") {
   HistoryStore store{std::nullopt, evening};
   store.set_observe_only(evening, true);
-  store.add(evening + 10, one_call());
+  store.add(evening + 10, one_call(), true);
   store.set_observe_only(evening + 100, false);
-  store.add(evening + 110, one_call());
-  store.add(evening + 120, one_call());
+  store.add(evening + 110, one_call(), false);
+  store.add(evening + 120, one_call(), false);
 
   api::ReportResponse report = store.report(evening + 130, since(0));
   CHECK(report.covered().since() == evening);
@@ -181,7 +181,7 @@ TEST_CASE("on a node that never rests, the figures are those of the time that th
   HistoryStore store{std::nullopt, evening};
   constexpr double step = 30;
   constexpr double end = evening + 50 * 24 * hour;
-  for (int i = 0; evening + i * step <= end; ++i) store.add(evening + i * step, one_call());
+  for (int i = 0; evening + i * step <= end; ++i) store.add(evening + i * step, one_call(), false);
   for (const double asked : {0.0, end - 100.5 * hour, end - 100}) {
     const api::ReportResponse report = store.report(end, since(asked));
     const double covered = end - report.covered().since();
@@ -256,7 +256,7 @@ TEST_CASE("the file stays within its bound, and holds what the memory does") {
   for (std::size_t i = 0; i < 2 * limits::history_file_bytes / 50'000; ++i) {
     const std::string image = "app-" + std::to_string(i) + "-";
     store.add(evening, pull_of(image, "team", "web", 50'000));
-    store.add(evening, one_call());
+    store.add(evening, one_call(), false);
     if (i % 10 != 0) continue;
     REQUIRE(eventually([&] { return test::read_file(disk.file).rfind(image) != image.npos; }));
     REQUIRE(fs::file_size(disk.file) <= limits::history_file_bytes);

@@ -36,8 +36,9 @@ struct Node {
     waits.answered(now, {PullId{pull}, CallerId{caller}, result}, false);
   }
 
-  void count(const api::Figures& more) {
+  void count(const api::Figures& more, bool observe_only) {
     stored::Entry entry;
+    entry.mutable_interval()->set_observe_only(observe_only);
     *entry.mutable_interval()->mutable_figures() = more;
     kept.add(entry);
   }
@@ -56,7 +57,7 @@ struct Node {
   std::vector<api::FinishedPull> pulls;
   Waits waits{history,
               {[this](const api::FinishedPull& pull) { pulls.push_back(pull); },
-               [this](const api::Figures& more) { count(more); }}};
+               [this](const api::Figures& more, bool observe_only) { count(more, observe_only); }}};
 };
 
 Seconds parts(const api::WaitTimes& waited) {
@@ -224,6 +225,37 @@ TEST_CASE("a call that is handed over leaves its time, and is no failure") {
   CHECK(node.pods(0) == Words{"1 handed_over"});
   CHECK(node.figures().waited().downloading() == 4);
   CHECK(node.figures().calls_failed() + node.figures().calls_served() == 0);
+}
+
+TEST_CASE("a call counts for the mode in which it began") {
+  Node node;
+  node.waits.set_observe_only(true);
+  node.call(1, event::Queued{});
+  node.now += 30s;
+  node.waits.set_observe_only(false);
+  node.call(2);
+  node.now += 1s;
+  node.answer(1);
+  node.answer(2);
+
+  const api::ReportResponse report = node.kept.report({});
+  REQUIRE(report.modes_size() == 2);
+  for (const api::ModeReport& mode : report.modes()) {
+    CHECK(mode.figures().calls_served() == 1);
+    CHECK(mode.figures().waited().queued() == (mode.observe_only() ? 31 : 1));
+  }
+}
+
+TEST_CASE("calls of both modes that end in turns push no figures out") {
+  constexpr int rounds = 5000;
+  Node node;
+  api::Figures call;
+  call.set_calls_served(1);
+  for (int round = 0; round < rounds; ++round) {
+    node.count(call, true);
+    node.count(call, false);
+  }
+  CHECK(node.figures().calls_served() == rounds);
 }
 
 TEST_CASE("one pull's list of pods is bounded, and counts the rest") {
