@@ -131,23 +131,23 @@ const char* mode_name(bool observe_only) {
 Json mode_json(const api::ModeReport& mode) {
   const api::Figures& figures = mode.figures();
   const std::optional<double> mean = mean_wait(figures);
-  return {
-      {"mode", mode_name(mode.observe_only())},
-      {"seconds", seconds(mode.seconds())},
-      {"calls",
-       {{"served", figures.calls_served()},
-        {"failed", figures.calls_failed()},
-        {"cancelled", figures.calls_cancelled()},
-        {"refused", figures.calls_refused()}}},
-      {"waitedSeconds", waited_json(figures.waited())},
-      {"meanWaitSeconds", or_null(mean.has_value(), seconds(mean.value_or(0)))},
-      {"longestWaitSeconds", or_null(mean.has_value(), seconds(figures.longest_wait_seconds()))},
-      {"stalls", or_null(shows_stalls(figures), survived_json(figures.stalls()))},
-      {"retries", survived_json(figures.retries())},
-      {"downloaded", measured_json(figures.downloaded())},
-      {"savedByMerging", measured_json(figures.merged())},
-      {"savedByCancelling", measured_json(figures.cancelled())},
-      {"lostByPausing", measured_json(figures.paused())}};
+  return {{"mode", mode_name(mode.observe_only())},
+          {"seconds", seconds(mode.seconds())},
+          {"calls",
+           {{"served", figures.calls_served()},
+            {"failed", figures.calls_failed()},
+            {"cancelled", figures.calls_cancelled()},
+            {"refused", figures.calls_refused()}}},
+          {"waitedSeconds", waited_json(figures.waited())},
+          {"meanWaitSeconds", or_null(mean.has_value(), seconds(mean.value_or(0)))},
+          {"longestWaitSeconds", or_null(mean && !longest_wait_is_partial(figures),
+                                         seconds(figures.longest_wait_seconds()))},
+          {"stalls", or_null(shows_stalls(figures), survived_json(figures.stalls()))},
+          {"retries", survived_json(figures.retries())},
+          {"downloaded", measured_json(figures.downloaded())},
+          {"savedByMerging", measured_json(figures.merged())},
+          {"savedByCancelling", measured_json(figures.cancelled())},
+          {"lostByPausing", measured_json(figures.paused())}};
 }
 
 Json pre_pull_json(const api::PrePull& entry) {

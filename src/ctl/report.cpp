@@ -22,12 +22,24 @@ std::string elapsed(double seconds) {
 }
 
 std::string bytes_text(const api::Measured& measured, std::string_view noun) {
-  if (measured.count() == 0) return format_bytes(0);
+  if (measured.count() == 0) return format_bytes(measured.bytes());
   const auto bytes = known_bytes(measured);
   const std::string amount =
       bytes ? (measured.unmeasured() > 0 ? ">= " : "") + format_bytes(*bytes) : unknown;
   return fmt::format("{} ({} {}{})", amount, measured.count(), noun,
                      measured.count() == 1 ? "" : "s");
+}
+
+// A sum that lacks some of its terms is no upper bound.
+std::string merged_text(Figures all) {
+  api::Measured merged = all.merged();
+  if (merged.unmeasured() > 0) merged.set_unmeasured(merged.count());
+  return bytes_text(merged, "call");
+}
+
+std::string longest_wait_text(Figures all) {
+  if (!mean_wait(all)) return "-";
+  return (longest_wait_is_partial(all) ? ">= " : "") + elapsed(all.longest_wait_seconds());
 }
 
 std::string survived_text(const api::Survived& trouble) {
@@ -64,13 +76,12 @@ std::vector<Row> rows_of(const api::ReportResponse& report) {
   }
   add("  retrying", [](Figures all) { return elapsed(all.waited().retrying()); });
   add("Mean wait", [](Figures all) { return mean_wait(all) ? elapsed(*mean_wait(all)) : "-"; });
-  add("Longest wait",
-      [](Figures all) { return mean_wait(all) ? elapsed(all.longest_wait_seconds()) : "-"; });
+  add("Longest wait", longest_wait_text);
   add("Stalls survived",
       [](Figures all) { return shows_stalls(all) ? survived_text(all.stalls()) : unknown; });
   add("Retries survived", [](Figures all) { return survived_text(all.retries()); });
   add("Downloaded", [](Figures all) { return bytes_text(all.downloaded(), "pull"); });
-  add("Saved by merging, at most", [](Figures all) { return bytes_text(all.merged(), "call"); });
+  add("Saved by merging, at most", merged_text);
   add("Saved by cancelling", [](Figures all) { return bytes_text(all.cancelled(), "pull"); });
   add("Lost by pausing, at least", [](Figures all) { return bytes_text(all.paused(), "pull"); });
   return rows;
@@ -116,6 +127,11 @@ std::optional<double> mean_wait(const api::Figures& figures) {
   const auto calls = figures.calls_served() + figures.calls_failed() + figures.calls_cancelled();
   if (calls == 0) return std::nullopt;
   return total(figures.waited()) / static_cast<double>(calls);
+}
+
+bool longest_wait_is_partial(const api::Figures& figures) {
+  constexpr double rounding = 1e-6;
+  return mean_wait(figures).value_or(0) > figures.longest_wait_seconds() + rounding;
 }
 
 std::optional<std::int64_t> known_bytes(const api::Measured& measured) {

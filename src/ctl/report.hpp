@@ -17,6 +17,8 @@ double total(const api::WaitTimes& waited);
 bool is_split(const api::WaitTimes& waited);
 // Empty if no call waited. A refused one does not.
 std::optional<double> mean_wait(const api::Figures& figures);
+// Whether the mean shows that a hand-over has cut the longest wait into parts.
+bool longest_wait_is_partial(const api::Figures& figures);
 // Empty if it happened, and was never measured.
 std::optional<std::int64_t> known_bytes(const api::Measured& measured);
 // False if no pull showed its progress, so that a stall could not have been seen.

@@ -68,7 +68,7 @@ Telemetry::~Telemetry() {
 
 void Telemetry::record(const scheduler::Event& event) {
   // The scheduler then ends its pulls as if pulld stopped, but they run on in the new process.
-  if (waits_->has_handed_over()) return;
+  if (waits_->has_handed_over()) return waits_->record(now(), event);
   metrics_->count(event);
   store_->note_pull_id(unix_seconds(), static_cast<std::uint64_t>(event.pull));
   waits_->record(now(), event);

@@ -111,7 +111,7 @@ Waits::Pull& Waits::pull_of(Instant now, PullId id) {
 }
 
 void Waits::record(Instant now, const scheduler::Event& event) {
-  if (handed_over_) return;
+  if (handed_over_) return count_loss_before_hand_over(event);
   Pull& pull = pull_of(now, event.pull);
   follow(now, pull, event);
   close_if_over(pull);
@@ -131,6 +131,8 @@ void Waits::follow(Instant now, Pull& pull, const scheduler::Event& event) {
   };
   const auto downloaded = [&](const event::Downloaded& more) {
     pull.record.set_downloaded_bytes(pull.record.downloaded_bytes() + more.bytes);
+    pull.stalls_overcome = pull.stalls;
+    pull.retries_overcome = pull.retries;
     // CRI-O may go on to download after it has unpacked a layer.
     if (pull.clock.phase() == Phase::unpacking) pull.clock.enter(now, Phase::downloading);
   };
@@ -269,8 +271,11 @@ void Waits::end(Instant now, CallerId caller, Counts counts, std::string_view re
     figures.set_calls_failed(counts == Counts::failed ? 1 : 0);
     figures.set_calls_cancelled(counts == Counts::cancelled ? 1 : 0);
     figures.set_calls_refused(counts == Counts::refused ? 1 : 0);
-    fill(*figures.mutable_waited(), waited);
-    figures.set_longest_wait_seconds(to_seconds(std::reduce(waited.begin(), waited.end())));
+    // A refused call is not among those that the mean wait is of.
+    if (counts != Counts::refused) {
+      fill(*figures.mutable_waited(), waited);
+      figures.set_longest_wait_seconds(to_seconds(std::reduce(waited.begin(), waited.end())));
+    }
     listener_.counted(figures, call.observe_only);
     const std::size_t key =
         std::hash<std::string>{}(call.pod_namespace + '\n' + call.pod_name + '\n' + call.image);
@@ -286,6 +291,12 @@ void Waits::end(Instant now, CallerId caller, Counts counts, std::string_view re
 
 void Waits::hand_over(Instant now) {
   handed_over_ = true;
+  // This needs the callers, so it comes before they leave.
+  for (const auto& [id, pull] : pulls_) {
+    if (pull.outcome) continue;
+    listener_.counted(figures_so_far(pull), observe_only_);
+    if (pull.paused) paused_before_hand_over_.insert(id);
+  }
   while (!calls_.empty()) end(now, calls_.begin()->first, Counts::time_only, handed_over);
   while (!pulls_.empty()) {
     Pull& pull = pulls_.begin()->second;
@@ -300,7 +311,33 @@ void Waits::hand_over(Instant now) {
   }
 }
 
+// Only the scheduler knows what a pause has cost, and it says so as it lets go of the pull.
+void Waits::count_loss_before_hand_over(const scheduler::Event& event) {
+  const auto* outcome = std::get_if<event::Finished>(&event.what);
+  if (outcome == nullptr || paused_before_hand_over_.erase(event.pull) == 0) return;
+  api::Figures figures;
+  measure(*figures.mutable_paused(), 1, outcome->refetched);
+  listener_.counted(figures, observe_only_);
+}
+
+// The next process counts the pull and its merged calls, so these bytes come without a count.
+api::Figures Waits::figures_so_far(const Pull& pull) {
+  api::Figures figures;
+  const Bytes downloaded = pull.record.downloaded_bytes();
+  figures.mutable_downloaded()->set_bytes(downloaded);
+  if (pull.waiting > 1 && !pull.rechecks_tag) {
+    const Bytes once = std::min(downloaded, pull.missing.value_or(downloaded));
+    figures.mutable_merged()->set_bytes((pull.waiting - 1) * once);
+  }
+  figures.mutable_stalls()->set_count(pull.stalls);
+  figures.mutable_stalls()->set_survived(pull.stalls_overcome);
+  figures.mutable_retries()->set_count(pull.retries);
+  figures.mutable_retries()->set_survived(pull.retries_overcome);
+  return figures;
+}
+
 api::Figures Waits::figures_of(const Pull& pull) {
+  if (!pull.outcome) return {};
   const auto if_observed = [&pull](Bytes bytes) {
     return pull.unobserved ? std::nullopt : std::optional{bytes};
   };
@@ -308,7 +345,6 @@ api::Figures Waits::figures_of(const Pull& pull) {
   api::Figures figures;
   if (pull.record.attempts() > 0)
     measure(*figures.mutable_downloaded(), 1, if_observed(downloaded));
-  if (!pull.outcome) return figures;
 
   const event::Finished& outcome = *pull.outcome;
   const bool succeeded = outcome.result == PullResult::success;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "failing_pods.hpp"
@@ -85,6 +86,9 @@ class Waits {
     int served = 0;  // The callers that got their layers from it.
     int stalls = 0;
     int retries = 0;
+    // Those of the above after which bytes have come.
+    int stalls_overcome = 0;
+    int retries_overcome = 0;
     bool had_caller = false;  // Otherwise it was only ever a prefetch.
     bool rechecks_tag = false;
     bool paused = false;
@@ -112,9 +116,11 @@ class Waits {
            std::string_view reason = {});
   void close_if_over(Pull& pull);
   void close(Pull& pull);
+  void count_loss_before_hand_over(const scheduler::Event& event);
 
   static Times times_of(Instant now, const Call& call);
   static api::Figures figures_of(const Pull& pull);
+  static api::Figures figures_so_far(const Pull& pull);
 
   const History& history_;
   Listener listener_;
@@ -123,6 +129,7 @@ class Waits {
   bool handed_over_ = false;
   std::unordered_map<scheduler::PullId, Pull> pulls_;
   std::unordered_map<scheduler::CallerId, Call> calls_;
+  std::unordered_set<scheduler::PullId> paused_before_hand_over_;
   FailingPods failing_;
 };
 

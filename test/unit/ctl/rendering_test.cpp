@@ -269,6 +269,19 @@ TEST_CASE("a wide history ends each row with the pods' longest wait and the time
         86'400);
 }
 
+TEST_CASE("no figure of the report contradicts its label") {
+  api::ReportResponse report = both_modes();
+  api::Figures& figures = *report.mutable_modes(0)->mutable_figures();
+  figures.set_longest_wait_seconds(12);
+  figures.mutable_merged()->set_count(3);
+  figures.mutable_merged()->set_unmeasured(1);
+  report.mutable_modes(1)->mutable_figures()->mutable_downloaded()->Clear();
+  report.mutable_modes(1)->mutable_figures()->mutable_downloaded()->set_bytes(777'000'000);
+  CHECK_THAT(joined(report_view(report, {})),
+             contains(">= 12s") && contains("at most   unknown (3 calls)") && contains("777 MB\n"));
+  CHECK(json::parse(to_json(report))["modes"][0].at("longestWaitSeconds").is_null());
+}
+
 TEST_CASE("the report sets the modes side by side, and says what it does not know") {
   const Lines lines = report_view(both_modes(), {80});
   CHECK(joined({lines.begin() + 2, lines.end()}) == R"(

@@ -178,6 +178,7 @@ TEST_CASE("pods that were turned away are listed, and pullctl's own pull is no p
   node.begin(3, false);
   node.emit(event::Queued{}, 1, 3);
   node.call(4);
+  node.now += 2s;
   node.waits.refused(node.now, CallerId{4}, {}, "a new rule");
   node.now += 9s;
   node.answer(3);
@@ -225,6 +226,32 @@ TEST_CASE("a call that is handed over leaves its time, and is no failure") {
   CHECK(node.pods(0) == Words{"1 handed_over"});
   CHECK(node.figures().waited().downloading() == 4);
   CHECK(node.figures().calls_failed() + node.figures().calls_served() == 0);
+}
+
+TEST_CASE(
+    "a pull that is handed over leaves all that was measured, and is counted by the next process") {
+  Node node;
+  node.call(1, event::Queued{});
+  node.call(2);
+  node.call(3);
+  node.emit(event::Started{1});
+  node.emit(event::Retrying{});
+  node.emit(event::Started{2});
+  node.emit(event::Paused{});
+  node.emit(event::Started{3});
+  node.emit(event::Downloaded{300});
+  node.emit(event::Stalled{});
+  node.waits.hand_over(node.now);
+  node.emit(event::Finished{.result = PullResult::shutdown, .downloaded = 300, .refetched = 20});
+
+  const api::Figures figures = node.figures();
+  CHECK(parts(figures.downloaded()) == std::vector<Bytes>{0, 300, 0});
+  CHECK(parts(figures.merged()) == std::vector<Bytes>{0, 600, 0});
+  CHECK(parts(figures.paused()) == std::vector<Bytes>{1, 20, 0});
+  CHECK(figures.retries().count() == 1);
+  CHECK(figures.retries().survived() == 1);
+  CHECK(figures.stalls().count() == 1);
+  CHECK(figures.stalls().survived() == 0);
 }
 
 TEST_CASE("a call counts for the mode in which it began") {
