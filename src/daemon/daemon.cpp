@@ -49,7 +49,8 @@ using server::ListeningSocket;
 // records of private images to be removed.
 constexpr Duration stop_grace = std::chrono::seconds{2};
 // After a hand-over, how long calls wait for the runtime to be found, since no running attempt can
-// be adopted before that; and how long those attempts then wait for their callers.
+// be adopted before that; and how long those attempts then wait for their callers, if
+// the old process does not say that all have come.
 constexpr Duration adoption_patience = std::chrono::seconds{5};
 // The SIGHUPs that come within this time after a reload are merged into one.
 constexpr Duration reload_pause = std::chrono::milliseconds{100};
@@ -114,7 +115,7 @@ class Daemon {
                  }}},
         hand_over_{io,
                    options,
-                   {socket, telemetry_, runtime_, engine_, front_, listener_, http_},
+                   {socket, telemetry_, runtime_, engine_, front_, listener_, http_, predecessor},
                    [this] { stop(); }},
         watchdog_{io},
         adoption_{io},
@@ -150,7 +151,14 @@ class Daemon {
     if (!has_attempts) return listener_.start();
     const auto accept = [this] {
       listener_.start();
-      adoption_.after(adoption_patience, [this] { engine_.end_take_over(); });
+      adoption_.after(adoption_patience, [this] {
+        log::warning("the old process has not passed on all its calls in time");
+        engine_.end_take_over();
+      });
+      predecessor_.when_forwarded([this] {
+        adoption_.cancel();
+        engine_.end_take_over();
+      });
     };
     adoption_.after(adoption_patience,
                     [accept, give_up = runtime_.upstream().when_reachable(accept)] {

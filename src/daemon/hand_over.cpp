@@ -116,7 +116,7 @@ void HandOver::let_go() {
   parts_.http.listen(std::nullopt);
   service_manager::sign_off(child_ ? std::optional{child_->pid()} : std::nullopt);
   const std::vector<pid_t> kubelets = parts_.front.kubelets();
-  parts_.front.forward_to(parts_.socket.path());
+  parts_.front.forward_to(parts_.socket.path(), [this] { tell_forwarded(); });
   parts_.telemetry.hand_over();
   const auto unfinished = std::make_shared<engine::Unfinished>(parts_.engine.let_go());
   parts_.telemetry.stop_saving_history();
@@ -141,6 +141,13 @@ void HandOver::let_go() {
   });
 }
 
+// After two quick hand-overs, the calls of the process before this one may still be on their way.
+void HandOver::tell_forwarded() {
+  parts_.predecessor.when_forwarded([this] {
+    if (successor_) successor_->tell_forwarded();
+  });
+}
+
 void HandOver::stop_when_idle(Instant busy_at) {
   const Instant now = Instant::clock::now();
   const bool is_busy = parts_.front.open_calls() > 0 || parts_.socket.descriptor() >= 0 ||
@@ -150,9 +157,18 @@ void HandOver::stop_when_idle(Instant busy_at) {
     busy_at = now;
   } else if (parts_.front.open_connections() <= own_connections ||
              now - busy_at >= client_patience) {
-    return stop_();
+    if (!child_ || !parts_.predecessor.is_connected()) return stop_();
+    log::info("staying until the process before this one has ended");
+    return stop_after_predecessor();
   }
   timer_.after(check_period, [this, busy_at] { stop_when_idle(busy_at); });
+}
+
+// Without systemd this process is its predecessor's child. That one takes its end for the end of
+// pulld, and reaches the newest process with signals only through it.
+void HandOver::stop_after_predecessor() {
+  if (!parts_.predecessor.is_connected()) return stop_when_idle({});
+  timer_.after(check_period, [this] { stop_after_predecessor(); });
 }
 
 void HandOver::end() {

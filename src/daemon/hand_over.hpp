@@ -7,6 +7,7 @@
 
 #include "child_process.hpp"
 #include "command_line.hpp"
+#include "predecessor.hpp"
 #include "pulld/engine/engine.hpp"
 #include "pulld/runtime/timer.hpp"
 #include "pulld/server/front.hpp"
@@ -29,6 +30,7 @@ class HandOver {
     server::Front& front;
     server::UnixListener& listener;
     server::HttpServer& http;
+    Predecessor& predecessor;
   };
 
   // `stop` ends the process as SIGTERM does.
@@ -57,7 +59,9 @@ class HandOver {
   void look_for_replacement();
   void greet(const std::shared_ptr<rpc::IncomingCall>& call);
   void let_go();
+  void tell_forwarded();
   void stop_when_idle(Instant busy_at);
+  void stop_after_predecessor();
 
   const Options& options_;
   Parts parts_;

@@ -62,6 +62,11 @@ class Predecessor::Link : public std::enable_shared_from_this<Link> {
     if (outbox_) outbox_->send(message.SerializeAsString());
   }
 
+  void when_forwarded(std::function<void()> done) {
+    if (has_forwarded_) return done();
+    awaiting_forwarded_.push_back(std::move(done));
+  }
+
   Inheritance inheritance;
   bool is_complete = false;
   std::optional<rpc::Status> ending;
@@ -84,6 +89,7 @@ class Predecessor::Link : public std::enable_shared_from_this<Link> {
            message.caller().served()});
     }
     if (message.has_state()) complete(message.state());
+    if (message.has_forwarded()) note_forwarded();
     if (message.has_result()) {
       const api::Result& result = message.result();
       end_attempt(result.id(), {{static_cast<rpc::Code>(result.code()), result.message(),
@@ -119,6 +125,11 @@ class Predecessor::Link : public std::enable_shared_from_this<Link> {
     send(message);
   }
 
+  void note_forwarded() {
+    has_forwarded_ = true;
+    for (const auto& done : std::exchange(awaiting_forwarded_, {})) done();
+  }
+
   void end_attempt(std::uint64_t id, rpc::Reply reply) {
     const auto ended = attempts_.extract(id);
     if (const auto open = ended ? ended.mapped().lock() : nullptr) open->end(std::move(reply));
@@ -133,6 +144,7 @@ class Predecessor::Link : public std::enable_shared_from_this<Link> {
                               .message = "pulld: the process that sent this attempt has ended",
                               .disconnected = true}});
     }
+    note_forwarded();
     stream_->finish(guarded([this](const rpc::Status& status) { ending = status; }));
   }
 
@@ -140,6 +152,8 @@ class Predecessor::Link : public std::enable_shared_from_this<Link> {
   std::shared_ptr<rpc::OutgoingStream> stream_;
   std::shared_ptr<Outbox> outbox_;
   std::map<std::uint64_t, std::weak_ptr<runtime::OpenAttempt>> attempts_;
+  bool has_forwarded_ = false;
+  std::vector<std::function<void()>> awaiting_forwarded_;
 };
 
 Predecessor::Predecessor(boost::asio::io_context& io, rpc::Poller& poller)
@@ -182,6 +196,15 @@ bool Predecessor::claim(server::ListeningSocket& socket, const bool& stopped) {
 
 Predecessor::Inheritance Predecessor::take_inheritance() {
   return link_ ? std::exchange(link_->inheritance, {}) : Inheritance{};
+}
+
+void Predecessor::when_forwarded(std::function<void()> done) {
+  if (!link_) return done();
+  link_->when_forwarded(std::move(done));
+}
+
+bool Predecessor::is_connected() const {
+  return link_ && !link_->ending;
 }
 
 void Predecessor::tell_to_stop() {

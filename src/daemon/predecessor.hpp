@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -28,6 +29,9 @@ class Predecessor {
   [[nodiscard]] bool claim(server::ListeningSocket& socket, const bool& stopped);
   // Empty if there was no hand-over.
   [[nodiscard]] Inheritance take_inheritance();
+  // Calls back once no more of the old process's calls are on their way, which may be at once.
+  void when_forwarded(std::function<void()> done);
+  [[nodiscard]] bool is_connected() const;
   // pulld is being stopped, so the old process is to end too.
   void tell_to_stop();
 

@@ -88,6 +88,12 @@ void Successor::send(engine::Unfinished unfinished, const std::vector<pid_t>& ku
   sent_ = true;
 }
 
+void Successor::tell_forwarded() {
+  api::FromOld message;
+  message.set_forwarded(true);
+  outbox_->send(message.SerializeAsString());
+}
+
 void Successor::hold(std::uint64_t id, const std::shared_ptr<runtime::OpenAttempt>& attempt) {
   attempts_.emplace(id, attempt);
   attempt->await([this, id](const rpc::Reply& reply) {

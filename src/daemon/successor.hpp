@@ -32,6 +32,8 @@ class Successor {
 
   // Keeps each attempt open until it ends, or the successor stops it or is gone.
   void send(engine::Unfinished unfinished, const std::vector<pid_t>& kubelets);
+  // No more callers of those attempts are on their way.
+  void tell_forwarded();
   [[nodiscard]] bool has_attempts() const { return !attempts_.empty(); }
   [[nodiscard]] bool is_connected() const { return connected_; }
   void close();

@@ -16,6 +16,7 @@
 #include <system_error>
 #include <thread>
 
+#include "pulld/telemetry/log.hpp"
 #include "service_manager.hpp"
 #include "signals.hpp"
 #include "unit_state.hpp"
@@ -23,6 +24,7 @@
 namespace pulld::daemon {
 namespace {
 
+namespace log = telemetry::log;
 using Clock = Instant::clock;
 
 // It leaves the child the time that it needs to stop.
@@ -38,8 +40,14 @@ bool is_restart() {
   std::packaged_task<std::optional<UnitState>()> ask{ask_unit_state};
   auto answer = ask.get_future();
   std::thread{std::move(ask)}.detach();
-  return answer.wait_for(systemd_patience) == std::future_status::ready &&
-         answer.get().value_or(UnitState{}).restarting;
+  const bool in_time = answer.wait_for(systemd_patience) == std::future_status::ready;
+  if (const auto unit = in_time ? answer.get() : std::nullopt) return unit->restarting;
+  log::warning(
+      "systemd did not say whether this is a restart, so pulld stops and its open calls fail",
+      {{"cause", in_time ? "the request failed" : "no answer in time"}});
+  // The supervisor ends with _Exit, which would lose the line.
+  log::flush();
+  return false;
 }
 
 class Supervisor {

@@ -78,8 +78,30 @@ void Engine::Impl::shut_down() {
   deliver();
 }
 
+std::optional<Duration> Engine::Impl::pause_left() const {
+  const Duration left = paused_until_ - now();
+  return left > Duration{} ? std::optional{left} : std::nullopt;
+}
+
+// The scheduler is paused during a take-over too, but only the operator's pause is shown as one.
 std::vector<scheduler::PullStatus> Engine::Impl::status() const {
-  return scheduler_.status(now());
+  std::vector<scheduler::PullStatus> pulls = scheduler_.status(now());
+  const int unclaimed = expected_.attempts();
+  if (unclaimed == 0) return pulls;
+  const std::optional<Duration> pause = pause_left();
+  for (scheduler::PullStatus& pull : pulls) {
+    if (pull.reason != scheduler::WaitReason::admissions_paused) continue;
+    if (!pause) pull.reason = scheduler::WaitReason::pulls_ahead;
+    pull.wait = pause.value_or(Duration{});
+    pull.ahead += unclaimed;
+  }
+  return pulls;
+}
+
+scheduler::Summary Engine::Impl::summary() const {
+  scheduler::Summary summary = scheduler_.summary(now());
+  summary.admissions_paused_for = pause_left();
+  return summary;
 }
 
 telemetry::Warmth Engine::Impl::warmth() const {

@@ -45,7 +45,7 @@ class Engine::Impl final : public PodService::Host {
   void on_backend_change(std::function<void()> changed) { listener_ = std::move(changed); }
 
   [[nodiscard]] std::vector<scheduler::PullStatus> status() const override;
-  [[nodiscard]] scheduler::Summary summary() const { return scheduler_.summary(now()); }
+  [[nodiscard]] scheduler::Summary summary() const;
   [[nodiscard]] telemetry::Warmth warmth() const;
   [[nodiscard]] int private_pulls() const;
   [[nodiscard]] const runtime::Backend& backend() const { return runtime_.backend(); }
@@ -95,6 +95,7 @@ class Engine::Impl final : public PodService::Host {
   void carry_out(const scheduler::Event& event);
 
   void apply_pause();
+  [[nodiscard]] std::optional<Duration> pause_left() const;
   static void adopt(runtime::Attempt& attempt, ExpectedCallers::Claim claim);
 
   runtime::Runtime& runtime_;

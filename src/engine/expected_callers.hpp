@@ -32,9 +32,12 @@ class ExpectedCallers {
   // The attempts that nobody has claimed are stopped.
   ExpectedCallers& operator=(ExpectedCallers&&) = default;
 
-  [[nodiscard]] bool has_attempts() const {
-    return std::ranges::any_of(pulls_, [](const auto& pull) { return pull.attempt != nullptr; });
+  // Those that nobody has claimed yet.
+  [[nodiscard]] int attempts() const {
+    return static_cast<int>(
+        std::ranges::count_if(pulls_, [](const auto& pull) { return pull.attempt != nullptr; }));
   }
+  [[nodiscard]] bool has_attempts() const { return attempts() > 0; }
 
   // The pulls whose attempts nobody has claimed.
   std::vector<Unfinished::Pull> take_unclaimed() {

@@ -12,7 +12,7 @@ using privacy::Secrecy;
 Unfinished Engine::Impl::let_go() {
   Unfinished left{.running = expected_.take_unclaimed(),
                   .leases = runtime_.let_go(),
-                  .paused_for = std::max(paused_until_ - now(), Duration{})};
+                  .paused_for = pause_left().value_or(Duration{})};
   const auto is_served = [this](const scheduler::Waiter& waiter) {
     return !waiter.prefetch && scheduler_.is_served(waiter.caller);
   };

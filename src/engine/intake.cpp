@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <variant>
 
 #include "engine_impl.hpp"
 #include "pull_request.hpp"
@@ -11,17 +10,9 @@
 #include "pulld/telemetry/telemetry.hpp"
 
 namespace pulld::engine {
-namespace {
 
 using privacy::Secrecy;
 using scheduler::PullResult;
-
-bool is_merge(const scheduler::Effect& effect) {
-  const auto* event = std::get_if<scheduler::Event>(&effect);
-  return event != nullptr && std::holds_alternative<scheduler::event::Merged>(event->what);
-}
-
-}  // namespace
 
 scheduler::CallerId Engine::Impl::submit(Submission submission, rpc::Respond respond) {
   const CallerId id{++callers_seen_};
@@ -49,10 +40,7 @@ scheduler::CallerId Engine::Impl::submit(Submission submission, rpc::Respond res
   callers_.add(id, make_caller(std::move(submission), admission, std::move(respond)));
   callers_.find(id)->served_before = claim.served;
   const scheduler::Effects effects = scheduler_.submit(now(), id, request);
-  // A pull that others have queued needs an attempt that begins after they asked.
-  if (request.already_runs && std::ranges::none_of(effects, is_merge)) {
-    adopting_ = {id, std::move(claim)};
-  }
+  if (request.already_runs) adopting_ = {id, std::move(claim)};
   carry_out_all(effects);
   adopting_ = {};
   if (request.already_runs) apply_pause();

@@ -99,6 +99,8 @@ void Calls::submit(CallerId id, const Request& request) {
                     .pod_uid = request.pod_uid,
                     .pod_priority = request.pod_priority});
   Pull* same = pull_to_join(request);
+  // An attempt that already runs can only be a pull's first.
+  if (request.already_runs && same != nullptr && same->attempts.count > 0) same = nullptr;
   Pull& pull =
       same != nullptr ? *same : table_.create(request.merge_key, request.image, request.registry);
   // What pauses cost a prefetch was nobody's time.
@@ -114,12 +116,27 @@ void Calls::submit(CallerId id, const Request& request) {
   }
   // A pod does not wait for the back-off of a pre-pull.
   if (pull.attempts.count == 0 && pull.place != Place::queue) table_.place(pull, Place::queue);
-  if (request.already_runs && same == nullptr) {
-    // The kubelet's limit never applied to a call from no pod.
-    const bool takes_slot = !context_.policy.observe_only || !request.pod_uid.empty();
-    table_.apply(Start{
-        .pull = &pull, .place = takes_slot ? Place::slot : Place::overflow, .takes_token = false});
+  if (request.already_runs) adopt_attempt(pull, caller);
+}
+
+// The attempt began before the pull's other callers asked, so they go behind this one, as late.
+void Calls::adopt_attempt(Pull& pull, const Caller& caller) {
+  std::vector<Caller> late;
+  while (pull.callers.begin()->second != &caller) {
+    Caller& other = *pull.callers.begin()->second;
+    detach(pull, other);
+    late.push_back(callers_.remove(other));
   }
+  table_.refresh(pull);
+  // The kubelet's limit never applied to a call from no pod.
+  const bool takes_slot = !context_.policy.observe_only || !caller.pod_uid.empty();
+  table_.apply(Start{
+      .pull = &pull, .place = takes_slot ? Place::slot : Place::overflow, .takes_token = false});
+  for (Caller& other : late) {
+    other.sequence = 0;
+    attach(pull, callers_.add(std::move(other)));
+  }
+  table_.refresh(pull);
 }
 
 Pull* Calls::pull_to_join(const Request& request) {

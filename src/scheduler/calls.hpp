@@ -48,6 +48,7 @@ class Calls {
   void change_tenant(Caller& caller, Priority priority, std::optional<std::int32_t> pod_priority);
   [[nodiscard]] Pull* pull_to_join(const Request& request);
   [[nodiscard]] Pull* take_over(const Request& request);
+  void adopt_attempt(Pull& pull, const Caller& caller);
   void dismiss(Caller& caller, PullResult result);
   void refuse(CallerId id, const Request& request, PullResult result);
   void pass_error_on(Pull& pull, Outcome outcome);

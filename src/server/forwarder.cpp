@@ -18,6 +18,31 @@ const rpc::Status& shutting_down() {
   return status;
 }
 
+// A call of this process's own, which waits for its turn and is repeated like any client's.
+class Barrier final : public rpc::IncomingCall {
+ public:
+  explicit Barrier(std::function<void()> passed) : passed_{std::move(passed)} {}
+
+  [[nodiscard]] const std::string& method() const override { return method_; }
+  [[nodiscard]] const rpc::Headers& headers() const override { return headers_; }
+  [[nodiscard]] rpc::Deadline deadline() const override { return rpc::no_deadline; }
+  [[nodiscard]] int connection() const override { return -1; }
+  void on_cancel(std::function<void()> /*cancelled*/) override {}
+  void read(std::function<void(std::optional<std::string>)> done) override { done(std::string{}); }
+  void write(const std::string& /*message*/, std::function<void(bool)> done) override {
+    done(true);
+  }
+  void finish(const rpc::Status& status) override {
+    if (const auto passed = std::exchange(passed_, nullptr); passed && status.ok()) passed();
+  }
+  void respond(const rpc::Reply& reply) override { finish(reply.status); }
+
+ private:
+  std::string method_{barrier_method};
+  rpc::Headers headers_;
+  std::function<void()> passed_;
+};
+
 }  // namespace
 
 // Both directions at once, each reading its next message only when the last one is written.
@@ -123,6 +148,10 @@ void Forwarder::forward(std::shared_ptr<rpc::IncomingCall> call, bool repeatable
   const auto forwarded = std::make_shared<Call>(*this, number, std::move(call), repeatable);
   calls_.emplace(number, forwarded);
   forwarded->start();
+}
+
+void Forwarder::send_barrier(std::function<void()> passed) {
+  forward(std::make_shared<Barrier>(std::move(passed)), true);
 }
 
 void Forwarder::send_in_turn(std::uint64_t number) {

@@ -1,16 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "pulld/rpc/channel.hpp"
 #include "pulld/rpc/server.hpp"
 #include "pulld/runtime/timer.hpp"
 
 namespace pulld::server {
+
+// See proto/hand_over.proto.
+inline constexpr std::string_view barrier_method = "/pulld.hand_over.v1.HandOver/Barrier";
 
 // Passes calls on to the pulld that has taken over, and its answers back.
 class Forwarder {
@@ -19,6 +24,8 @@ class Forwarder {
 
   // A repeatable call outlasts a crash of that pulld: it waits for the next, and is made again.
   void forward(std::shared_ptr<rpc::IncomingCall> call, bool repeatable);
+  // Calls back once that pulld has queued the pulls that were forwarded so far.
+  void send_barrier(std::function<void()> passed);
   // Answers every call, now and from now on.
   void shut_down();
 

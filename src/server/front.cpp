@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "backlog.hpp"
 #include "forwarder.hpp"
@@ -26,6 +28,8 @@ namespace {
 namespace methods = runtime::methods;
 using Call = std::shared_ptr<rpc::IncomingCall>;
 
+constexpr Duration barrier_check_period = std::chrono::milliseconds{10};
+
 // Strict, so that no spelling of a path can lead the runtime to another service or to PullImage.
 bool is_image_service_method(std::string_view path) {
   if (!path.starts_with(methods::service)) return false;
@@ -39,7 +43,8 @@ bool is_image_service_method(std::string_view path) {
 bool is_repeatable(std::string_view method) {
   return method == methods::pull_image || method == methods::image_status ||
          method == methods::image_fs_info || method == methods::list_images ||
-         method == methods::stream_images || method == methods::remove_image;
+         method == methods::stream_images || method == methods::remove_image ||
+         method == barrier_method;
 }
 
 rpc::Respond responder(const Call& call) {
@@ -58,6 +63,7 @@ class Front::Impl {
         telemetry_{telemetry},
         extra_{std::move(extra)},
         pulls_{io},
+        barrier_timer_{io},
         kubelets_{io, [&engine](bool any) { engine.set_kubelet_connected(any); }},
         watch_{engine.watch()},
         relay_context_{io, runtime.upstream(), runtime.private_images(), telemetry, engine},
@@ -77,12 +83,13 @@ class Front::Impl {
     streams_.insert_or_assign(std::move(method), std::move(handler));
   }
 
-  void forward_to(const std::string& socket) {
+  void forward_to(const std::string& socket, std::function<void()> arrived) {
     forwarder_.emplace(io_, poller_, socket);
     server_.send_goaway();
     for (const auto& call : open_.all()) {
       if (call->can_move()) forwarder_->forward(call->move(), true);
     }
+    forwarder_->send_barrier(std::move(arrived));
     // Like the hang-ups, this reaches the engine only after it has let go.
     pulls_.add([this] { watch_.end("a new process takes over"); });
   }
@@ -117,6 +124,9 @@ class Front::Impl {
       forwarder_->forward(call, call->can_move());
     } else if (method == methods::pull_image) {
       serve_pull(call);
+    } else if (method == barrier_method) {
+      barriers_.push_back(call);
+      answer_barriers();
     } else if (is_image_service_method(method)) {
       note_kubelet(call->connection());
       telemetry_.image_call_arrived(call->connection(), telemetry::method_of(method));
@@ -152,6 +162,25 @@ class Front::Impl {
     });
   }
 
+  // A call can overtake an earlier one whose request is still on its way.
+  void answer_barriers() {
+    std::set<int> reading;
+    for (const auto& call : open_.all()) {
+      const bool may_pull =
+          call->method() == methods::pull_image || extra_.contains(call->method());
+      if (may_pull && !call->request()) reading.insert(call->connection());
+    }
+    for (auto& call : std::exchange(barriers_, {})) {
+      if (call->can_move() && reading.contains(call->connection())) {
+        barriers_.push_back(std::move(call));
+      } else {
+        pulls_.add([call] { call->respond({}); });
+      }
+    }
+    if (!barriers_.empty())
+      barrier_timer_.after(barrier_check_period, [this] { answer_barriers(); });
+  }
+
   void serve(const Call& call, const UnaryHandler& handler) {
     call->read([this, call, &handler](std::optional<std::string> request) {
       if (!request) return call->respond(engine::refusals::no_request());
@@ -169,6 +198,8 @@ class Front::Impl {
   OpenCalls open_;
   std::optional<Forwarder> forwarder_;
   Backlog pulls_;
+  std::vector<std::shared_ptr<MovableCall>> barriers_;
+  runtime::Timer barrier_timer_;
   OpenConnections connections_;
   KubeletConnections kubelets_;
   WatchStream watch_;
@@ -190,8 +221,8 @@ void Front::serve_stream(std::string method, rpc::Server::Handler handler) {
   impl_->serve_stream(std::move(method), std::move(handler));
 }
 
-void Front::forward_to(const std::string& socket) {
-  impl_->forward_to(socket);
+void Front::forward_to(const std::string& socket, std::function<void()> arrived) {
+  impl_->forward_to(socket, std::move(arrived));
 }
 
 std::size_t Front::open_calls() const {

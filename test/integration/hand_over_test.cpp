@@ -7,6 +7,7 @@
 
 #include "integration/rig.hpp"
 #include "support/catch.hpp"
+#include "support/needs.hpp"
 #include "support/net.hpp"
 #include "support/wire.hpp"
 
@@ -81,6 +82,70 @@ TEST_CASE("an attempt from before a hand-over answers no caller that it would no
   const Reply moved_tag = success(wire::field(1, "newer-id"));
   rig.runtime.await_pull("app", 2)->answer(moved_tag);
   CHECK(late.wait() == moved_tag);
+}
+
+TEST_CASE("a new caller of an image that gets ahead of a hand-over's calls stops no attempt") {
+  Rig rig{serial, {}, GENERATE(Rig::Runtime::cri_only, Rig::Runtime::with_leases)};
+  const Call call = rig.enqueue({.image = "app"});
+  const RuntimeCallPtr attempt = rig.runtime.await_pull("app");
+
+  // A pre-pull is queued before the new process accepts any call.
+  rig.pulld.write_config(serial + "prePullImages: [app]");
+  rig.pulld.hand_over();
+  rig.await_callers(2);
+  rig.runtime.always(image_method("ListImages"),
+                     success(wire::field(1, wire::field(1, "id-of-app"))));
+  CHECK(attempt->open());
+  attempt->succeed();
+  // The attempt began before the pre-pull asked, so that gets one of its own.
+  const RuntimeCallPtr second = rig.runtime.await_pull("app", 2);
+  CHECK(call.wait() == pulled("app"));
+  second->succeed();
+  rig.await_callers(0);
+  CHECK(rig.runtime.peak_pulls() == 1);
+}
+
+TEST_CASE("an attempt that nobody wants after a hand-over is stopped, and is shown as no pause") {
+  Rig rig{serial + "prePullImages: [dropped]"};
+  const RuntimeCallPtr attempt = rig.runtime.await_pull("dropped");
+  rig.pulld.write_config(serial);
+  rig.pulld.hand_over();
+
+  // The new process cannot learn meanwhile that no call is to come.
+  rig.pulld.process().signal(SIGSTOP);
+  CriClient client{rig.pulld.socket()};
+  const Call call = client.pull({.image = "app"});
+  std::string status;
+  CHECK(eventually([&] {
+    status = run(rig.pulld.ctl({"status"})).out;
+    return contains("app").match(status);
+  }));
+  rig.pulld.process().signal(SIGCONT);
+  CHECK_THAT(status, !contains("paused"));
+
+  CHECK(is_stopped(attempt));
+  rig.runtime.await_pull("app")->succeed();
+  CHECK(call.wait() == pulled("app"));
+  CHECK(rig.pulld.process().wait() == 0);
+  CHECK_THAT(rig.pulld.log(), !contains("has not passed on all its calls"));
+}
+
+TEST_CASE("a second hand-over fails no call that the first process still has") {
+  Rig rig;
+  rig.runtime.hold(image_method("Future"));
+  const Call call = rig.pulld.client().start(image_method("Future"), "question");
+  const RuntimeCallPtr relayed = rig.runtime.await_call(image_method("Future"));
+
+  const Descendant& second = rig.pulld.hand_over();
+  rig.pulld.hand_over();
+  REQUIRE(eventually(
+      [&] { return !second.running() || contains("staying until").match(rig.pulld.log()); }));
+  CHECK(second.running());
+  relayed->answer(success("answer"));
+  CHECK(call.wait() == success("answer"));
+  CHECK(rig.pulld.process().wait() == 0);
+  CHECK(eventually([&] { return !second.running(); }));
+  CHECK(rig.pulld.client().answers());
 }
 
 TEST_CASE("an image that is gone when its attempt ends after a hand-over is pulled again") {
@@ -242,6 +307,22 @@ TEST_CASE("at the hand-over's time limit the old process answers its calls and e
   CHECK(pulld.process().wait() == 0);
   runtime.let_pulls_succeed();
   CHECK(pulld.client().pull({.image = "app"}).wait() == pulled("app"));
+}
+
+TEST_CASE("a supervisor that cannot ask systemd about a SIGTERM says so, and stops pulld") {
+  if (!have({"root", "unshare", "mount"}, "a supervisor without systemd")) return left_out();
+  const TempDir dir;
+  // An empty /run keeps it away from the systemd of the machine that runs the test.
+  write_file(dir / "pulld", R"(#!/bin/sh
+exec unshare --mount sh -ec 'mount -t tmpfs none /run; exec "$0" "$@"' "$PROGRAM" "$@"
+)");
+  fs::permissions(dir / "pulld", fs::perms::owner_all);
+  Pulld pulld{{.env = {{"PULLD_SUPERVISOR", "1"}, {"PROGRAM", built_program("pulld").string()}},
+               .program = dir / "pulld"}};
+  pulld.wait_for_log("serving");
+
+  CHECK(pulld.stop() == 0);
+  CHECK_THAT(pulld.log(), contains("systemd did not say whether this is a restart"));
 }
 
 TEST_CASE("nobody takes over from a pulld that has not been told to hand over") {

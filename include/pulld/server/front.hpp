@@ -48,8 +48,8 @@ class Front {
 
   // For a hand-over. Takes the open calls away from the engine and the other handlers, which hear
   // of a hang-up, and passes them and all later ones on to whoever accepts on `socket`. Clients are
-  // told to connect again.
-  void forward_to(const std::string& socket);
+  // told to connect again. `arrived` runs once that process has queued the pulls that are open now.
+  void forward_to(const std::string& socket, std::function<void()> arrived);
   // Those that have no answer yet. Streams do not count.
   [[nodiscard]] std::size_t open_calls() const;
   [[nodiscard]] std::size_t open_connections();
