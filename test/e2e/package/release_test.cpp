@@ -180,7 +180,18 @@ TEST_CASE("a node goes back to 0.1.0 as the manual says, and forward again", "[.
   debian.must({"pullctl", "setup", "--mode", "observe", "--restart-kubelet"});
   REQUIRE_FALSE(debian.backend.node.leases().empty());
 
-  if (kind == "tarball") debian.must(commands.remove);
+  if (kind == "tarball") {
+    debian.must(commands.remove);
+  } else {
+    INFO("a downgrade stops if setup cannot be undone");
+    debian.machine.write("/etc/k.yaml", "imageServiceEndpoint: unix:///run/pulld/pulld.sock\n");
+    CHECK(debian.machine.run(commands.install_old).status != 0);
+    CHECK(debian.must({"dpkg-query", "--show", "--showformat=${Status} ${Version}", "pulld"}) ==
+          "install ok installed " + std::string{version()});
+    debian.must({"pullctl", "status"});
+    debian.must({"rm", "/etc/k.yaml"});
+    debian.must({"systemctl", "restart", "kubelet"});
+  }
   debian.must(commands.install_old);
   check_version(debian, "0.1.0");
   CHECK(debian.kubelet_is_stock());
@@ -211,6 +222,26 @@ TEST_CASE("a failed upgrade from the tarball of 0.1.0 goes back to it", "[.upgra
   CHECK(differences(before, snapshot(debian.machine.host_path("/etc"))) == Words{});
   check_version(debian, "0.1.0");
   debian.check_pull();
+}
+
+TEST_CASE("the programs of the arm64 installer image start", "[.arm64]") {
+  if (!have_debian("arm64")) return left_out();
+  const TempDir folder;
+  const std::string unpack = R"sh(
+cd "$1" && tar -xf "$2" && mkdir root
+blob() { echo "blobs/sha256/${1#sha256:}"; }
+index=$(jq -r '.manifests[0].digest' index.json)
+image=$(jq -r '.manifests[] | select(.platform.architecture == "arm64").digest' "$(blob "$index")")
+for layer in $(jq -r '.layers[].digest' "$(blob "$image")"); do tar -xf "$(blob "$layer")" -C root; done
+)sh";
+  must_run({"sh", "-ec", unpack, "sh", folder.path(), package(".oci.tar")});
+  const auto inside = [&](const std::string& command) {
+    return run({.argv = {"chroot", folder / "root", "/bin/sh", "-c", command}});
+  };
+  CHECK_THAT(inside("curl --version").out, contains("aarch64"));
+  CHECK(inside("jq -n 1+1").out == "2\n");
+  CHECK(inside("/opt/pulld/bin/pulld --version").out == "pulld " + std::string{version()} + '\n');
+  CHECK_THAT(inside("pulld-installer").err, contains("usage: pulld-installer"));
 }
 
 TEST_CASE("each arm64 package is installed, pulls an image and is removed", "[.arm64]") {
