@@ -3,8 +3,8 @@
 # Fill in the two REPLACE_ values from where you host the tarball. Put `kubeadm join` after the
 # script, so that the node's first pulls go through pulld.
 write_files:
-  # This node class's pull settings.
-  - path: /etc/pulld/config.d/50-node-class.yaml
+  # This node class's pull settings. The name sorts before the chart's files, so those override it.
+  - path: /etc/pulld/config.d/20-node-class.yaml
     content: |
       apiVersion: pulld.config/v1
       kind: PulldConfiguration

@@ -8,6 +8,8 @@ image:
   # If set, as in sha256:..., it takes the place of the tag.
   digest: ""
   pullPolicy: IfNotPresent
+  # Those that the image was built for. Other nodes get no pod.
+  architectures: [amd64, arm64]
 imagePullSecrets: []
 
 # Only nodes with these labels get an installer. Empty is all nodes.
@@ -16,6 +18,7 @@ nodeSelector: {}
 # install: puts pulld on the nodes.
 # check: changes nothing, and is ready where an installation could go ahead.
 # remove: takes pulld off the nodes.
+# A class's own action counts only while this one is install.
 action: install
 
 # pulld's configuration, with the keys of docs/configuration.md. For example:
@@ -23,11 +26,12 @@ action: install
 #   prePullImages: ["registry.example.com/base/runtime:21"]
 settings: {}
 
-# The options of `pullctl setup`. A change of the first two restarts containerd.
-setup:
-  tuneRuntime: false
-  fetchInParts: false
-  watchPods: true
+# The options of `pullctl setup`, each true or false. One that you leave out stays as the node has
+# it. A change of the first two restarts containerd. On a new node they are:
+#   tuneRuntime: false
+#   fetchInParts: false
+#   watchPods: true
+setup: {}
 
 # A node is in the first class whose labels it has, or else in the class "default". A class can
 # have its own action, settings and setup, which go on top of those above. For example:
@@ -72,9 +76,10 @@ monitoring:
     # Empty is the release's.
     namespace: ""
 
+# For the installers. The Jobs of `helm uninstall` take only those that have a key.
 tolerations:
   - operator: Exists
-# GKE admits this class only in kube-system, or in a namespace whose ResourceQuota names it.
+# On GKE, the chart adds the ResourceQuota that this class needs there.
 priorityClassName: system-node-critical
 resources:
   requests:

@@ -51,6 +51,10 @@ TEST_CASE("values that cannot work are refused, with the cause") {
   refuses("", {"--set=image.repository=registry.example/pulld:1"}, "without a tag");
   refuses("nodeClass: []", {}, "nodeClass");
   refuses("nodeSelector: {pulld: on}", {}, "string");
+  for (const char* key : {"action", "checkIntervalSeconds", "monitoring", "rollout", "uninstall"}) {
+    refuses(std::string{key} + ": null", {}, key);
+  }
+  refuses("uninstall: {timeoutSeconds: null}", {}, "timeoutSeconds");
   refuses("nodeClasses: [{name: a, nodeSelector: {}}]", {}, "nodeSelector");
   refuses("nodeClasses: [{name: default, nodeSelector: {a: b}}]", {}, "is taken");
   refuses(
@@ -87,6 +91,54 @@ nodeClasses:
   };
   CHECK(mode("pulld-busy") == "--mode=auto");
   CHECK(mode("pulld-default") == "--mode=observe");
+}
+
+TEST_CASE(
+    "a class gets only the options that are set, and a check or removal of all beats its own") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  const auto arguments = [](const std::string& shared, const std::string& own) {
+    const Yaml set =
+        rendered(shared + "\nnodeClasses: [{name: a, nodeSelector: {a: b}, " + own + "}]",
+                 "DaemonSet", "pulld-a");
+    return texts_of(at(set, {"spec", "template", "spec", "containers", "args"}));
+  };
+  CHECK(arguments("", "action: remove") == Words{"remove", "--mode=auto"});
+  CHECK(arguments("action: check", "action: install").at(0) == "check");
+  CHECK(arguments("action: remove", "action: install").at(0) == "remove");
+  CHECK(
+      arguments("setup: {tuneRuntime: true, fetchInParts: true}",
+                "setup: {tuneRuntime: false, watchPods: false}") ==
+      Words{"install", "--mode=auto", "--fetch-in-parts", "--no-tune-runtime", "--no-watch-pods"});
+}
+
+TEST_CASE("the Jobs of an uninstall keep off dead nodes, and its remover goes to every node") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  const auto pod = [](const std::string& kind, const std::string& name) -> Yaml {
+    const Yaml object = rendered(
+        "tolerations: [{operator: Exists, effect: NoSchedule}, {key: gpu, operator: Exists},"
+        " {key: node.kubernetes.io/unreachable, operator: Exists}]",
+        kind, name);
+    return at(object, {"spec", "template", "spec"});
+  };
+  for (const char* name : {"pulld-stop", "pulld-uninstall"}) {
+    const Yaml job = pod("Job", name);
+    Words keys;
+    for (const Yaml& toleration : at(job, {"tolerations"}).items) {
+      keys.emplace_back(toleration.text_of("key"));
+    }
+    CHECK(keys == Words{"node-role.kubernetes.io/control-plane", "CriticalAddonsOnly", "gpu"});
+  }
+  const Yaml remover = pod("DaemonSet", "pulld-uninstall");
+  CHECK(at(remover, {"tolerations"}).items.at(0).entries.size() == 1);
+  CHECK(at(remover, {"tolerations", "operator"}).text == "Exists");
+  CHECK(remover.find("priorityClassName") == nullptr);
+}
+
+TEST_CASE("the chart has a quota only on GKE, and pods only for the image's architectures") {
+  if (!have({"helm"}, "the chart")) return left_out();
+  CHECK_THAT(render("", {"--kube-version=v1.33.1-gke.100"}).out, contains("kind: ResourceQuota"));
+  CHECK_THAT(render("image: {architectures: [amd64]}").out,
+             contains("amd64") && !contains("arm64") && !contains("ResourceQuota"));
 }
 
 TEST_CASE("no rule of the image policy applies to the installer's namespace") {
@@ -179,18 +231,18 @@ class PaperCluster : public ControlPlane {
   void end_job_pod(int exit_code) const {
     const std::string phase = exit_code == 0 ? "Succeeded" : "Failed";
     set_status(job_field("{.metadata.name}"), R"({"phase":")" + phase + R"(","containerStatuses":[
-        {"name":"await-removal","state":{"terminated":{"exitCode":)" +
+        {"name":"uninstall","state":{"terminated":{"exitCode":)" +
                                                   std::to_string(exit_code) + "}}}]}");
   }
 
-  // Runs the Job's command as its pod would, with the token of the Job's service account.
+  // Runs the next Job's command as its pod would, with the token of the Job's service account.
   [[nodiscard]] Output run_job() const {
     const Path account = "/run/secrets/kubernetes.io/serviceaccount";
     write_file(account / "namespace", "pulld");
     write_file(account / "ca.crt", read_file(authority()));
     write_file(account / "token", kubectl({"-n", "pulld", "create", "token",
                                            job_field("{.spec.serviceAccountName}")}));
-    Command job{.argv = {source_dir() / "deploy/packaging/image/installer/pulld-await-removal"},
+    Command job{.argv = {source_dir() / "deploy/packaging/image/installer/pulld-uninstall"},
                 .env = {{"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
                         {"KUBERNETES_SERVICE_PORT", std::to_string(port)}}};
     std::istringstream arguments{job_field("{.spec.containers[0].args[*]}")};
@@ -311,6 +363,11 @@ uninstall: {timeoutSeconds: 4}
   uninstall.log = logs / "helm.log";
   {
     Process first_try{uninstall};
+    // Until the installers are deleted, there is no remover that could take a node from one.
+    CHECK(cluster.job_field("{.spec.containers[0].args[0]}") == "delete-installers");
+    CHECK(cluster.kubectl({"-n", "pulld", "get", "daemonsets", "-o", "name"}) ==
+          "daemonset.apps/pulld-default\n");
+    CHECK(cluster.run_job().status == 0);
     for (const char* node : {"one", "dropped"}) cluster.set_ready(cluster.pod_for(removers, node));
     const std::string event =
         R"({"metadata":{"name":"why"},"message":"Readiness probe failed: it\nfailed",
@@ -332,6 +389,7 @@ uninstall: {timeoutSeconds: 4}
   Process second_try{uninstall};
   // As when the kubelet restarts while it starts the container.
   cluster.end_job_pod(128);
+  CHECK(cluster.run_job().status == 0);
   for (const char* node : {"one", "two", "dropped"})
     cluster.set_ready(cluster.pod_for(removers, node));
   await_counts("pulld-uninstall", "3/3");

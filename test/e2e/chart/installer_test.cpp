@@ -88,6 +88,15 @@ class Installer {
     host_.must({"ctr", "tasks", "start", "--detach", "--log-uri=file://" + log_file(), name_});
   }
 
+  // Runs another `remove` in this container, for which the node's files are out of reach.
+  [[nodiscard]] std::string remove_while_confined() const {
+    return host_.machine
+        .run({"ctr", "tasks", "exec", "--exec-id=confined", name_, "sh", "-c",
+              "busybox mount -t tmpfs tmpfs /proc/1; pulld-installer remove >/run/log & "
+              "until [ $(sed -n '$=' /run/log) = 2 ]; do sleep 0.1; done; tail -n 1 /run/log"})
+        .out;
+  }
+
   // As the kubelet ends a pod that is deleted or evicted.
   void terminate() const {
     host_.must({"ctr", "tasks", "kill", name_});
@@ -182,8 +191,17 @@ monitoring: {podMonitor: {enabled: true}})";
     host.must({"/opt/pulld/bin/pullctl", "setup", "--undo", "--restart-kubelet"});
     pod.await("bypasses pulld");
     CHECK(pod.probe().status == 1);
+    pod.restart();
+    pod.require_unready("Delete this pod to try again.");
     CHECK_FALSE(host.kubelet_uses_pulld());
   }
+  host.machine.write("/var/lib/pulld-installer/hold", "");
+  Installer{host, first}.require_unready("on hold");
+  CHECK_FALSE(host.kubelet_uses_pulld());
+  host.must({"rm", "/var/lib/pulld-installer/hold"});
+  // Undo has taken the mirror out of containerd's config, and setup does not restart onto that.
+  Installer{host, first}.require_unready("restart containerd.service yourself");
+  host.machine.systemctl({"restart", "containerd.service"});
   Installer{host, first}.require_ready();
   CHECK(host.kubelet_uses_pulld());
 
@@ -216,10 +234,23 @@ TEST_CASE("the installer refuses a node that cannot take pulld, and leaves it as
   refuses("mv /etc/systemd/system/kubelet.service /run",
           "mv /run/kubelet.service /etc/systemd/system", "Setup refuses this node");
 
+  refuses("mkdir /etc/machine-config-daemon", "rmdir /etc/machine-config-daemon", "OpenShift");
+  refuses("printf '#!/bin/sh\\necho pulld 0.1.0' >/usr/bin/pulld; chmod +x /usr/bin/pulld",
+          "rm /usr/bin/pulld", "needs 0.2.0 or later");
+
+  // Only a mirror makes setup restart containerd, which would then take up this untried edit.
+  host.must({"sh", "-c", "echo '# Edited.' >>/etc/containerd/config.toml"});
+  Installer{host,
+            "action: check\n"
+            "settings: {registryMirrors: {registry.example: {endpoints: ['http://127.0.0.1:1']}}}"}
+      .require_unready("Setup refuses this node");
+
   const Installer pod{host, "action: check"};
+  pod.require_ready();
   host.must({"mv", "/run/systemd/system", "/run/systemd/hidden"});
   pod.restart();
   pod.require_unready("does not run systemd");
+  CHECK(pod.remove_while_confined() == "ready: this release has nothing on this node.\n");
 }
 
 TEST_CASE("setup goes on to its end when the installer is killed") {
@@ -340,6 +371,28 @@ TEST_CASE("a node that has the .deb keeps it, and gets only the settings and set
   CHECK(host.files() == packaged);
   CHECK_FALSE(host.kubelet_uses_pulld());
   CHECK_THAT(host.must({"pullctl", "config"}), contains("maxSlowPulls: 3\n"));
+}
+
+TEST_CASE("a node keeps the tarball and the options that it had before the chart", "[.slow]") {
+  if (!Host::can_run("the installer")) return left_out();
+  const BootedHost host;
+  std::filesystem::copy(prepared(".tar.gz"), host.machine.host_path("/root/pulld.tar.gz"));
+  host.must({"sh", "-ec", "cd /root; tar -xf pulld.tar.gz; sh pulld-*/install"});
+  const std::string installed = host.files();
+  host.must({"/opt/pulld/bin/pullctl", "setup", "--no-watch-pods", "--restart-kubelet"});
+  const auto watches_after = [&](const std::string& values) {
+    Installer{host, values}.require_ready();
+    return host.read("/var/lib/pulld-setup/journal.json").find("\"watchPods\": false") ==
+           std::string::npos;
+  };
+  CHECK_FALSE(watches_after(""));
+  CHECK_FALSE(watches_after("setup: {watchPods: false}"));
+  // The chart takes back an option of its own.
+  CHECK(watches_after(""));
+
+  Installer{host, removal}.require_ready();
+  CHECK(host.files() == installed);
+  CHECK_FALSE(host.kubelet_uses_pulld());
 }
 
 TEST_CASE("two builds of the image are the same bytes", "[.slow]") {

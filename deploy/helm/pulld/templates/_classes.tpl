@@ -16,15 +16,16 @@ terms of its node affinity, the options for setup, its two files of settings and
   {{- $settings := include "pulld.settings" (list $ $class) | fromJson -}}
   {{- $setup := deepCopy ($.Values.setup | default dict) -}}
   {{- range $key, $value := $class.setup }}{{ $_ := set $setup $key $value }}{{ end -}}
-  {{- $options := list
-        (ternary "--mode=observe" "--mode=auto" $settings.observes)
-        (ternary "--tune-runtime" "--no-tune-runtime" (not (not $setup.tuneRuntime)))
-        (ternary "--fetch-in-parts" "--no-fetch-in-parts" (not (not $setup.fetchInParts)))
-        (ternary "--watch-pods" "--no-watch-pods" (not (not $setup.watchPods))) -}}
+  {{- $options := list (ternary "--mode=observe" "--mode=auto" $settings.observes) -}}
+  {{- range $key := keys $setup | sortAlpha -}}
+    {{- $options = append $options (print (ternary "--" "--no-" (get $setup $key)) (kebabcase $key)) -}}
+  {{- end -}}
+  {{- /* A check or a removal that is meant for the whole cluster holds for every class. */ -}}
+  {{- $action := ternary ($class.action | default "install") $.Values.action (eq $.Values.action "install") -}}
   {{- $classes = append $classes (dict
         "name" $class.name
-        "action" ($class.action | default $.Values.action)
-        "terms" (include "pulld.nodeTerms" (list $class $earlier) | fromJsonArray)
+        "action" $action
+        "terms" (include "pulld.nodeTerms" (list $class $ $earlier) | fromJsonArray)
         "options" $options
         "files" $settings.files
         "metricsPort" $settings.metricsPort) -}}
@@ -36,19 +37,19 @@ terms of its node affinity, the options for setup, its two files of settings and
 {{/* The nodes that can run the image in a privileged pod, and have a host to install on. */}}
 {{- define "pulld.possibleNodes" -}}
 - {key: kubernetes.io/os, operator: In, values: [linux]}
-- {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
+- {key: kubernetes.io/arch, operator: In, values: {{ toJson .Values.image.architectures }}}
 - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate, auto]}
 - {key: type, operator: NotIn, values: [virtual-kubelet]}
 {{- end -}}
 
 {{/*
-Takes a class and the classes before it, and gives the terms that match the nodes of that class and
-of no earlier one. A node is outside an earlier class if it lacks any one of its labels. Terms are
-alternatives, so each earlier class multiplies them by the number of its labels.
+Takes a class, the chart's context and the earlier classes. Gives the terms that match the nodes of
+that class and of no earlier one. A node is outside an earlier class if it lacks any one of its
+labels. Terms are alternatives, so each earlier class multiplies them by the number of its labels.
 */}}
 {{- define "pulld.nodeTerms" -}}
 {{- $class := first . -}}
-{{- $own := include "pulld.possibleNodes" . | fromYamlArray -}}
+{{- $own := include "pulld.possibleNodes" (index . 1) | fromYamlArray -}}
 {{- range $key, $value := $class.nodeSelector -}}
   {{- $own = append $own (dict "key" $key "operator" "In" "values" (list $value)) -}}
 {{- end -}}

@@ -3,9 +3,6 @@
 hostNetwork: true
 dnsPolicy: Default
 enableServiceLinks: false
-{{- with .Values.priorityClassName }}
-priorityClassName: {{ toJson . }}
-{{- end }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -16,9 +13,6 @@ imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{ include "pulld.podSpec" . }}
 hostPID: true
 automountServiceAccountToken: false
-{{- with .Values.tolerations }}
-tolerations: {{- toYaml . | nindent 2 }}
-{{- end }}
 {{- end -}}
 
 {{/* That pod's container, but for its arguments and resources. */}}

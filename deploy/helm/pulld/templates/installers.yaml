@@ -31,6 +31,12 @@ spec:
       annotations: {{- toYaml $annotations | nindent 8 }}
     spec:
       {{- include "pulld.nodePodSpec" $ | nindent 6 }}
+      {{- with $.Values.priorityClassName }}
+      priorityClassName: {{ toJson . }}
+      {{- end }}
+      {{- with $.Values.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
       {{- with $.Values.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -10,7 +10,6 @@ umask 022
 here=$(dirname "$0")
 state=/var/lib/pulld-installer
 state_format=1
-runtime=/run/pulld-installer
 config_dir=/etc/pulld/config.d
 # The settings of all nodes, and after them those of the class.
 chart_files="50-chart.yaml 51-chart-class.yaml"
@@ -97,6 +96,46 @@ check_settings() (
     --config-dir config.d >/dev/null
 )
 
+# Setup remembers its options. So one that the chart has given and now leaves out is taken back,
+# while one that the node had from elsewhere stays.
+setup_options() {
+  for pair in --tune-runtime:--no-tune-runtime --fetch-in-parts:--no-fetch-in-parts \
+    --no-watch-pods:--watch-pods; do
+    case " $* " in
+      *" ${pair%:*} "* | *" ${pair#*:} "*) ;;
+      *) ! grep -qse " ${pair%:*}" $state/last-options || echo "${pair#*:}" ;;
+    esac
+  done
+  echo "$* --restart-kubelet --restart-runtime"
+}
+
+# Runs in a mount namespace of its own, where /etc has the chart's settings and is otherwise the
+# node's. All of /etc is made anew there, as a new node has no /etc/pulld to mount something on.
+step_dry_run() {
+  etc=$1
+  shift
+  mount -n -t tmpfs -o mode=755 tmpfs "$etc" || exit
+  for entry in /etc/*; do
+    if [ "$entry" = /etc/pulld ]; then
+      cp -RLp "$entry" "$etc"
+    elif [ -d "$entry" ] && [ ! -L "$entry" ]; then
+      mkdir "$etc/${entry#/etc/}" && mount -n --rbind "$entry" "$etc/${entry#/etc/}"
+    else
+      cp -Pp "$entry" "$etc"
+    fi || exit
+  done
+  copy_settings "$settings" "$etc/${config_dir#/etc/}" && mount -n --rbind "$etc" /etc || exit
+  # shellcheck disable=SC2046 # Each option is one word.
+  incoming pullctl setup --dry-run $(setup_options "$@")
+}
+
+check_setup() (
+  etc=$(mktemp -d -p /run) || exit
+  trap 'rmdir "$etc"' EXIT
+  try "Setup refuses this node" \
+    unshare --mount --propagation private sh "$0" dry-run "$etc" "$@" >/dev/null
+)
+
 is_writable() {
   folder=$1
   while [ ! -e "$folder" ]; do folder=$(dirname "$folder"); done
@@ -110,15 +149,18 @@ step_check() {
   for place in /etc/systemd/system $config_dir $state $(is_packaged || echo /opt/pulld); do
     is_writable "$place" || fail "pulld cannot be installed, as $place is read-only."
   done
-  check_settings || exit
-  # Later on, a dry run would judge the settings that are about to be replaced.
-  [ -e $state/release ] ||
-    try "Setup refuses this node" incoming pullctl setup --dry-run "$@" >/dev/null
+  case $(incoming pulld --version) in
+    "pulld 0.1."*) fail "The node's package is pulld 0.1, and the chart needs 0.2.0 or later." ;;
+  esac
+  check_settings && check_setup "$@"
 }
 
 step_is_clear() { [ "$(cat $state/release 2>/dev/null)" != "$RELEASE" ]; }
 
 step_is_set_up() { [ -e /var/lib/pulld-setup/journal.json ]; }
+
+# The installer's own steps delete setup-options before they undo anything.
+step_is_undone() { [ -e $state/setup-options ] && ! step_is_set_up; }
 
 step_is_applied() {
   ! step_is_clear && [ "$(cat $state/setup-options 2>/dev/null)" = "$*" ] &&
@@ -157,7 +199,8 @@ install_image_pulld() {
 apply() (
   try "The settings cannot be written" copy_settings "$settings" $config_dir
   is_packaged || install_image_pulld
-  try "Setup failed" installed pullctl setup "$@" --restart-kubelet --restart-runtime
+  # shellcheck disable=SC2046 # Each option is one word.
+  try "Setup failed" installed pullctl setup $(setup_options "$@")
   try "pulld did not take the settings" refresh_pulld
 )
 
@@ -175,15 +218,18 @@ record() { printf '%s\n' "$2" >$state/new && sync $state/new && mv $state/new "$
 
 step_install() {
   mkdir -p $state || exit
+  if [ ! -e $state/release ] && [ -e /opt/pulld/uninstall ]; then
+    record had-tarball yes || exit
+  fi
   record format $state_format && record release "$RELEASE" || exit
   # A run that was cut off has saved them already, and may have replaced them since.
   if [ ! -d $state/previous ]; then
     copy_settings $config_dir $state/previous.new && mv $state/previous.new $state/previous || exit
   fi
-  rm -f $state/setup-options
+  rm -f $state/setup-options $state/gave-up-*
   if apply "$@"; then
     rm -rf $state/previous $state/incoming
-    record setup-options "$*"
+    record last-options "$*" && record setup-options "$*"
   else
     restore_settings >/dev/null 2>&1
     rm -rf $state/previous $state/incoming
@@ -200,6 +246,7 @@ step_needs_rescue() {
 step_rescue() {
   systemctl start pulld.socket pulld.service
   answers && return
+  rm -f $state/setup-options
   try "pulld is down, and the kubelet cannot be taken off it" \
     installed pullctl setup --undo --restart-kubelet --restart-runtime
   fail "pulld was down and did not start, so the kubelet now pulls without it." \
@@ -213,7 +260,7 @@ step_remove() {
     try "Setup cannot be undone" installed pullctl setup --undo --restart-kubelet --restart-runtime
   fi
   try "The settings cannot be removed" copy_settings /nonexistent $config_dir
-  if is_packaged; then
+  if is_packaged || [ -e $state/had-tarball ]; then
     try "pulld did not take the node's own settings" refresh_pulld
   else
     if same_text /etc/pulld/config.yaml /opt/pulld/share/pulld/config.yaml; then
@@ -246,7 +293,7 @@ step_in_unit() {
   else
     tail -n 1 "$here/errors" >"$here/cause"
     if [ "$1" = rescue ] || printf '%s' "$before" | grep -qvxF "$(running_services)"; then
-      cp "$here/cause" "$runtime/gave-up-$POD_UID"
+      mkdir -p $state && record "gave-up-$POD_UID" "$(cat "$here/cause")"
     fi
   fi
   cat "$here/errors" >>"$here/log"
