@@ -1,5 +1,6 @@
 // pulld's own configuration: reading it, and the drop-in that takes over the kubelet's limits.
 
+#include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
 #include <filesystem>
@@ -74,6 +75,22 @@ Values concurrency(Mode mode, const KubeletSettings& kubelet) {
   const long most = kubelet.max_parallel.value.value_or(0);
   if (most > (as_kubelet ? 0 : 1)) values["maxParallelImagePulls"] = std::to_string(most);
   return values;
+}
+
+// One pull at a time and a ceiling above 1 contradict each other. Where a later file has the one,
+// what was taken from the kubelet must not bring the other.
+void yield_to_later_files(Values& values, const std::map<std::string, Said>& operators) {
+  const auto later = [&operators](const char* key) {
+    const auto said = operators.find(key);
+    return said != operators.end() && beats_setup(said->second.file) ? said->second.text : "";
+  };
+  if (later("serializeImagePulls") == "true") values.erase("maxParallelImagePulls");
+  const auto pool = values.find("serializeImagePulls");
+  long ceiling = 0;
+  if (absl::SimpleAtoi(later("maxParallelImagePulls"), &ceiling) && ceiling > 1 &&
+      pool != values.end() && pool->second == "true") {
+    pool->second = "false";
+  }
 }
 
 void note_ceiling(Plan& plan, const KubeletSettings& kubelet) {
@@ -156,6 +173,7 @@ config::Settings plan_pulld_config(Plan& plan, const Layout& layout, const Choic
   } else if (choices.mode == Mode::automatic || choices.mode == Mode::parallel) {
     note_ceiling(plan, kubelet);
   }
+  if (choices.mode != Mode::serial) yield_to_later_files(values, operators);
   if (choices.mode == Mode::observe) values["observeOnly"] = "true";
   if (choices.mode == Mode::keep && !chose_pool) {
     plan.notes.emplace_back(

@@ -247,6 +247,16 @@ TEST_CASE("the kubelet's limits do not override what the operator told pulld") {
              contains("50-site.yaml sets serializeImagePulls too, and wins"));
 }
 
+TEST_CASE("the kubelet's limits do not contradict a later file of the operator's") {
+  const auto [flavour, mode, line, limit] = GENERATE(table<std::string, Mode, std::string, int>(
+      {{"kubeadm", Mode::observe, "maxParallelImagePulls: 5", 5},
+       {"generic", Mode::automatic, "serializeImagePulls: true", 1}}));
+  FakeNode node{flavour};
+  node.write("/etc/pulld/config.d/50-site.yaml", pulld_yaml(line));
+  node.set_up({.mode = mode});
+  CHECK(node.pulld().scheduling.max_parallel == limit);
+}
+
 TEST_CASE("setup reads exactly the drop-ins that pulld reads") {
   FakeNode node;
   node.write("/etc/pulld/config.d/20-rate.yml", pulld_yaml("registryPullQPS: 20\n"));
