@@ -101,7 +101,8 @@ class Front::Impl {
   void shut_down(Duration grace, std::function<void()> done) {
     watch_.end("shutting down");
     if (forwarder_) forwarder_->shut_down();
-    server_.shut_down(grace, std::move(done));
+    // The grace is for peers. It begins when the pulls that wait their turn have had their answer.
+    pulls_.add([this, grace, done = std::move(done)] { server_.shut_down(grace, done); });
   }
 
  private:

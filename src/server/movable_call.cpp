@@ -71,17 +71,19 @@ void MovableCall::write(const std::string& message, std::function<void(bool)> do
 void MovableCall::finish(const rpc::Status& status) {
   if (!is_current()) return;
   shared_->call->finish(status);
-  std::shared_ptr {
-    shared_
-    } -> end();
+  end();
 }
 
 void MovableCall::respond(const rpc::Reply& reply) {
   if (!is_current()) return;
   shared_->call->respond(reply);
-  std::shared_ptr {
-    shared_
-    } -> end();
+  end();
+}
+
+// Ending the call can drop the last owner of this object, so the state needs another.
+void MovableCall::end() {
+  const std::shared_ptr<Shared> shared = shared_;
+  shared->end();
 }
 
 bool MovableCall::can_move() const {

@@ -42,6 +42,7 @@ class MovableCall final : public rpc::IncomingCall {
 
  private:
   [[nodiscard]] bool is_current() const;
+  void end();
 
   std::shared_ptr<Shared> shared_;
   int turn_;
