@@ -50,7 +50,8 @@ TEST_CASE("--release-leases frees the disk, and leaves no private image behind")
   const std::string app = rig.add_image("app", image_size, team_login);
   rig.registry.close_gate(app, 0.5);
   rig.cluster.create_pod(rig.held_pod("web", app));
-  wait_for("half of the image", [&] { return rig.node.partial_bytes() >= image_size / 3; });
+  wait_for("half of the image",
+           [&] { return rig.registry.traffic(app).layer_bytes >= image_size / 3; });
   rig.pulld.stop(SIGKILL);
   // As if the attempt had ended just as pulld died: the image has a record, and a mark.
   rig.registry.open_gate(app);
