@@ -103,7 +103,8 @@ std::string render_cells(const std::vector<Cell>& cells, const std::vector<std::
                          const Screen& screen) {
   std::string line;
   for (std::size_t i = 0; i < widths.size(); ++i) {
-    const std::string text = fit(cells.at(i).text, screen.columns ? std::optional{widths[i]} : std::nullopt);
+    const std::string text =
+        fit(cells.at(i).text, screen.columns ? std::optional{widths[i]} : std::nullopt);
     line += paint(text, cells[i].tone, screen);
     line.append(widths[i] - std::min(widths[i], display_width(text)) + gap, ' ');
   }

@@ -103,14 +103,12 @@ void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime) 
   }
 }
 
-void require_proven_files(const Tree& node, const Journal& journal, const Runtime& runtime,
-                          const Services& services) {
+void require_proven_files(const Tree& node, const Runtime& runtime, const Services& services) {
   if (runtime.kind != Runtime::Kind::containerd || !runtime.doubt.empty()) return;
-  const auto started = services.start_time(runtime.unit);
-  const bool awaits_restart = services.is_outdated(runtime.unit);
+  const auto since = services.known_since(runtime.unit);
   for (const std::string& path : runtime.program.files(node).paths) {
-    if (!started || !node.exists(path) || (awaits_restart && journal.is_as_written(path))) continue;
-    if (std::filesystem::last_write_time(node.on_disk(path)) <= *started) continue;
+    if (!since || !node.exists(path)) continue;
+    if (std::filesystem::last_write_time(node.on_disk(path)) <= *since) continue;
     throw std::runtime_error(fmt::format(
         "{0} has changed since {1} started, and setup could not roll that back; restart {1} "
         "yourself, then run setup again",

@@ -5,7 +5,6 @@
 
 #include "containerd.hpp"
 #include "flavour.hpp"
-#include "journal.hpp"
 #include "pulld/base/units.hpp"
 #include "pulld/runtime_config/containerd.hpp"
 #include "services.hpp"
@@ -41,8 +40,7 @@ void verify_runtime(const Tree& node, const Plan& plan, const Runtime& runtime);
 
 // Throws std::runtime_error if someone else has changed containerd's files since it started. Only a
 // start shows whether they work, so setup must not be the one to restart it.
-void require_proven_files(const Tree& node, const Journal& journal, const Runtime& runtime,
-                          const Services& services);
+void require_proven_files(const Tree& node, const Runtime& runtime, const Services& services);
 
 // Throws "cannot `deed`", and why, unless containerd's settings are known and in order.
 void require_certainty(const Runtime& runtime, const std::string& deed);

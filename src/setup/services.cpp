@@ -114,7 +114,9 @@ Services::State Services::steady_state_of(const std::string& unit) const {
   return first;
 }
 
-std::optional<std::filesystem::file_time_type> Services::start_time(const std::string& unit) const {
+std::optional<std::filesystem::file_time_type> Services::known_since(
+    const std::string& unit) const {
+  if (is_outdated(unit)) return std::filesystem::last_write_time(node_.on_disk(marker_of(unit)));
   const auto age = state_of(unit).age;
   if (!age) return std::nullopt;
   return std::filesystem::file_time_type::clock::now() - *age;

@@ -43,7 +43,8 @@ class Services {
   }
   bool is_active(const std::string& unit) const { return !steady_invocation(unit).empty(); }
   bool is_failing(const std::string& unit) const { return steady_state_of(unit).failing; }
-  std::optional<std::filesystem::file_time_type> start_time(const std::string& unit) const;
+  // When it started, or when setup has last changed its files since. Unset if it does not run.
+  std::optional<std::filesystem::file_time_type> known_since(const std::string& unit) const;
   // Whether it has run, has exited with 0, and is not starting again.
   bool stopped_cleanly(const std::string& unit) const;
 

@@ -98,7 +98,7 @@ void set_up(Editor& editor, const SetupOptions& options, const Environment& envi
   const bool changes_runtime = std::ranges::count(changes, Reader::runtime, &Change::reader) > 0;
   if (options.restart_runtime && runtime.unit != layout.unit &&
       (changes_runtime || editor.services.is_outdated(runtime.unit))) {
-    require_proven_files(editor.node, editor.journal, runtime, editor.services);
+    require_proven_files(editor.node, runtime, editor.services);
   }
   if (!editor.node.is_live() && !has_unit(editor.node, "pulld.socket")) {
     editor.note("pulld is not installed in this image. Install it, or the kubelet will not start.");

@@ -199,9 +199,6 @@ monitoring: {podMonitor: {enabled: true}})";
   Installer{host, first}.require_unready("on hold");
   CHECK_FALSE(host.kubelet_uses_pulld());
   host.must({"rm", "/var/lib/pulld-installer/hold"});
-  // Undo has taken the mirror out of containerd's config, and setup does not restart onto that.
-  Installer{host, first}.require_unready("restart containerd.service yourself");
-  host.machine.systemctl({"restart", "containerd.service"});
   Installer{host, first}.require_ready();
   CHECK(host.kubelet_uses_pulld());
 

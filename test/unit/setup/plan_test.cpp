@@ -137,6 +137,7 @@ TEST_CASE("containerd is not restarted onto someone else's untried change") {
       node.path(containerd_config),
       std::chrono::file_clock::from_sys(std::chrono::system_clock::time_point{}));
   node.set_up({.lift_download_limit = true});
+  node.undo();
   CHECK_THAT(node.set_up(tune), contains("restarted containerd.service"));
 }
 
