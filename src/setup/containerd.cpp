@@ -273,7 +273,9 @@ bool Containerd::loads_its_files(const Tree& node) const {
 }
 
 std::vector<ContainerdSettings> Containerd::settings(const Tree& node) const {
-  if (runnable_.empty() || !node.is_live() || !reads_as_on_disk(node)) {
+  // containerd 1.6 starts without a config file, but does not dump its settings without one.
+  if (runnable_.empty() || !node.is_live() || !node.exists(layout_.config) ||
+      !reads_as_on_disk(node)) {
     return settings_of_copy(node);
   }
   return {parse_dump(dump(names_config_ ? layout_.config : ""), versions_.front())};
