@@ -128,7 +128,7 @@ void HandOver::let_go() {
     phase_ = Phase::forwarding;
     parts_.runtime.fall_silent();
     if (successor_) {
-      successor_->send(std::move(*unfinished), kubelets);
+      successor_->send(std::exchange(*unfinished, {}), kubelets);
     } else {
       parts_.socket.give_up();
     }

@@ -33,8 +33,8 @@ class Predecessor::Link : public std::enable_shared_from_this<Link> {
   // The callback does not run once the link is gone.
   template <class Callback>
   auto guarded(Callback callback) {
-    return [weak = weak_from_this(), callback](auto... arguments) {
-      if (const auto self = weak.lock()) callback(std::move(arguments)...);
+    return [weak = weak_from_this(), callback](const auto&... arguments) {
+      if (const auto self = weak.lock()) callback(arguments...);
     };
   }
 

@@ -72,7 +72,7 @@ Successor::Successor(std::shared_ptr<rpc::IncomingCall> call, Listener listener)
   read();
 }
 
-void Successor::send(engine::Unfinished unfinished, const std::vector<pid_t>& kubelets) {
+void Successor::send(const engine::Unfinished& unfinished, const std::vector<pid_t>& kubelets) {
   if (!connected_) return listener_.may_unlock();
   std::uint64_t id = 0;
   for (const engine::Unfinished::Pull& pull : unfinished.running) {

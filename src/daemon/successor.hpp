@@ -31,7 +31,7 @@ class Successor {
   Successor(std::shared_ptr<rpc::IncomingCall> call, Listener listener);
 
   // Keeps each attempt open until it ends, or the successor stops it or is gone.
-  void send(engine::Unfinished unfinished, const std::vector<pid_t>& kubelets);
+  void send(const engine::Unfinished& unfinished, const std::vector<pid_t>& kubelets);
   // No more callers of those attempts are on their way.
   void tell_forwarded();
   [[nodiscard]] bool has_attempts() const { return !attempts_.empty(); }

@@ -14,9 +14,10 @@ constexpr double no_weight = 1e-6;
 void VirtualClock::change(double at, double weight) {
   if (at <= now_) {
     weight_ += weight;
-  } else if (std::abs(changes_[at] += weight) < no_weight) {
-    changes_.erase(at);
+    return;
   }
+  changes_[at] += weight;
+  if (std::abs(changes_[at]) < no_weight) changes_.erase(at);
 }
 
 void VirtualClock::advance(double service) {

@@ -34,7 +34,7 @@ class Daemon final : public privacy::Store, public std::enable_shared_from_this<
   // The task runs only if this life has not ended by then.
   template <class Task>
   auto if_alive(Task task) {
-    return [weak = weak_from_this(), task = std::move(task)](auto... arguments) {
+    return [weak = weak_from_this(), task = std::move(task)](const auto&... arguments) {
       if (const auto alive = weak.lock()) task(arguments...);
     };
   }
@@ -44,7 +44,7 @@ class Daemon final : public privacy::Store, public std::enable_shared_from_this<
  private:
   // The runtime acts half-way through a call. A call that fails may have had its effect.
   template <class Act, class Done>
-  void call(Act act, Done done) {
+  void call(const Act& act, Done done) {
     const bool fails = dice_.chance(faults_.failure_chance);
     runtime_.later([&runtime = runtime_, acts = !fails || dice_.chance(0.5), fails, act,
                     answer = if_alive(std::move(done))] {
