@@ -49,6 +49,7 @@ struct Bar {
 
 std::vector<Bar> bars_of(const Race& race) {
   std::vector<Bar> bars;
+  bars.reserve(race.entries.size());
   for (const auto& [setting, outcome] : race.entries) {
     bars.push_back({setting.name, outcome.mean_wait, setting.pulld ? pulld_colour : kubelet_colour,
                     setting.pulld});

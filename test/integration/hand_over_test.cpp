@@ -179,8 +179,8 @@ TEST_CASE("no call fails during hand-overs, on a connection that is in constant 
     for (int round = 0; round < 5; ++round) rig.pulld.hand_over();
   }());
   done = true;
-  CHECK(statuses.get() == std::string{});
-  CHECK(pulls.get() == std::string{});
+  CHECK_THAT(statuses.get(), Catch::Matchers::Equals(""));
+  CHECK_THAT(pulls.get(), Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("relayed calls, pullctl pull, a pause and the kubelet's presence outlast a hand-over") {

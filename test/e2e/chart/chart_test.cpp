@@ -269,9 +269,12 @@ void add_monitoring_resources(const ControlPlane& cluster) {
        {std::pair<std::string, std::string>{"PodMonitor", "podmonitors"},
         {"PrometheusRule", "prometheusrules"}}) {
     const std::string name = plural + ".monitoring.coreos.com";
-    const std::string definition = "metadata: {name: " + name +
-                                   "}\nspec:\n  names: {kind: " + kind + ", plural: " + plural +
-                                   R"(}
+    std::string definition = "metadata: {name: " + name;
+    definition.append("}\nspec:\n  names: {kind: ")
+        .append(kind)
+        .append(", plural: ")
+        .append(plural);
+    definition += R"(}
   group: monitoring.coreos.com
   scope: Namespaced
   versions:

@@ -82,7 +82,7 @@ void add_node_object(const ControlPlane& cluster, const std::string& name, const
   }
   std::string pairs;
   for (const auto& [key, value] : all) {
-    pairs += (pairs.empty() ? "\"" : ",\"") + key + "\":\"" + value + '"';
+    pairs.append(pairs.empty() ? "\"" : ",\"").append(key).append("\":\"").append(value) += '"';
   }
   const HttpResponse response =
       cluster.ask({.method = "POST",

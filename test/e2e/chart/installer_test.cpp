@@ -90,10 +90,11 @@ class Installer {
 
   // Runs another `remove` in this container, for which the node's files are out of reach.
   [[nodiscard]] std::string remove_while_confined() const {
+    const std::string script =
+        "busybox mount -t tmpfs tmpfs /proc/1; pulld-installer remove >/run/log & "
+        "until [ $(sed -n '$=' /run/log) = 2 ]; do sleep 0.1; done; tail -n 1 /run/log";
     return host_.machine
-        .run({"ctr", "tasks", "exec", "--exec-id=confined", name_, "sh", "-c",
-              "busybox mount -t tmpfs tmpfs /proc/1; pulld-installer remove >/run/log & "
-              "until [ $(sed -n '$=' /run/log) = 2 ]; do sleep 0.1; done; tail -n 1 /run/log"})
+        .run({"ctr", "tasks", "exec", "--exec-id=confined", name_, "sh", "-c", script})
         .out;
   }
 

@@ -95,7 +95,7 @@ void check_removal(Debian& debian, const Words& remove) {
 void check_own_libraries(const Debian& debian, const std::string& bin, const std::string& lib) {
   for (const std::string program : {"pulld", "pulld-watch"}) {
     const std::string process = "/proc/" + debian.machine.property(program + ".service", "MainPID");
-    CHECK(debian.must({"readlink", process + "/exe"}) == bin + '/' + program + '\n');
+    CHECK(debian.must({"readlink", process + "/exe"}) == (Path{bin} / program).string() + '\n');
     CHECK(debian.must({"sh", "-c", "grep -o '/.*[.]so' $0/maps | xargs dirname | sort -u",
                        process}) == lib + '\n');
   }

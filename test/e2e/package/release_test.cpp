@@ -85,7 +85,8 @@ TEST_CASE("the files that the setup of 0.1.0 wrote are undone to the byte") {
   if (sets_up_again) must_run({built_program("pullctl"), "setup", "--root", root.path()});
   CHECK_THAT(settings(), contains("serializeImagePulls: " + modes.at(node) + '\n'));
   must_run({built_program("pullctl"), "setup", "--undo", "--root", root.path()});
-  CHECK(differences(snapshot(stock.path()), snapshot(root.path())) == Words{});
+  CHECK_THAT(differences(snapshot(stock.path()), snapshot(root.path())),
+             Catch::Matchers::Equals(Words{}));
 }
 
 TEST_CASE("the last good copy that 0.1.0 saved means what its config file did") {
@@ -161,7 +162,7 @@ TEST_CASE("a node that 0.1.0 set up is upgraded, and undo restores every byte", 
   }
 
   debian.must({"pullctl", "setup", "--undo", "--restart-kubelet"});
-  CHECK(differences(stock, settings_of(debian)) == Words{});
+  CHECK_THAT(differences(stock, settings_of(debian)), Catch::Matchers::Equals(Words{}));
   CHECK_FALSE(debian.has("/var/lib/pulld-setup"));
   debian.must(commands.remove);
   debian.check_removed();
@@ -195,7 +196,7 @@ TEST_CASE("a node goes back to 0.1.0 as the manual says, and forward again", "[.
   debian.must(commands.install_old);
   check_version(debian, "0.1.0");
   CHECK(debian.kubelet_is_stock());
-  CHECK(differences(stock, settings_of(debian)) == Words{});
+  CHECK_THAT(differences(stock, settings_of(debian)), Catch::Matchers::Equals(Words{}));
   CHECK(debian.machine.property("pulld-watch.service", "ActiveState") == "inactive");
   CHECK(debian.backend.node.leases().empty());
   debian.must({"pullctl", "setup", "--restart-kubelet"});
@@ -219,7 +220,8 @@ TEST_CASE("a failed upgrade from the tarball of 0.1.0 goes back to it", "[.upgra
   const Path unit = "/root/pulld/lib/systemd/system/pulld.service";
   debian.machine.write(unit, debian.read(unit) + "[Service]\nExecStartPre=/bin/false\n");
   CHECK_THAT(debian.machine.run(commands.install_new).err, contains("the previous one is back"));
-  CHECK(differences(before, snapshot(debian.machine.host_path("/etc"))) == Words{});
+  CHECK_THAT(differences(before, snapshot(debian.machine.host_path("/etc"))),
+             Catch::Matchers::Equals(Words{}));
   check_version(debian, "0.1.0");
   debian.check_pull();
 }
