@@ -46,7 +46,7 @@ void leave_out(const std::string& purpose, const std::string& reason) {
   if (variable("CI") == "true") {
     throw std::runtime_error("CI may leave nothing out: " + purpose + " (" + reason + ")");
   }
-  std::cout << "LEFT OUT: " << purpose << " (" << reason << ")" << std::endl;
+  std::cout << "LEFT OUT: " << purpose << " (" << reason << ")\n" << std::flush;
 }
 
 }  // namespace pulld::test

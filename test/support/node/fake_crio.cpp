@@ -37,7 +37,8 @@ struct Source {
     long left = std::stol(head.substr(head.find("Content-Length: ") + 16));
     for (std::string piece = head.substr(head.find("\r\n\r\n") + 4);; piece = receive(connection)) {
       take(piece);
-      if ((left -= std::ssize(piece)) == 0) return;
+      left -= std::ssize(piece);
+      if (left == 0) return;
     }
   }
 
