@@ -86,7 +86,7 @@ TEST_CASE("the drop-in follows a later one that sets a ceiling") {
 TEST_CASE("the kubelet itself is asked what it makes of the plan") {
   FakeNode node;
   const std::string stock = logged(R"({"MaxPods":9,"Lists":{"A":[]},"RegistryPullQPS":5})");
-  const auto answer = [&](std::string planned) {
+  const auto answer = [&](const std::string& planned) {
     node.kubelet_log = [=](const Words& command) {
       return reads_drop_ins(command) ? planned : stock;
     };
