@@ -8,9 +8,12 @@
 namespace pulld::scheduler {
 namespace {
 
-// It has its permits only because pulld paused an older pull, which can wait no longer.
+// The kubelet asked for the other first. This pull has its permits only because it was fetched
+// ahead, or because pulld paused the other, which can wait no longer.
 bool jumped_line(const Pull& pull, const Ranked& other) {
-  return other.overdue() && arrived_before(*other.pull, pull) && other.pull->measured.awaits_permit;
+  const bool was_fetched_ahead = pull.arrived_at < other.pull->arrived_at;
+  return (was_fetched_ahead || other.overdue()) && arrived_before(*other.pull, pull) &&
+         other.pull->measured.awaits_permit;
 }
 
 // Its time is nobody's, so only its bytes count.

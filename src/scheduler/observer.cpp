@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "disk_needs.hpp"
+#include "estimates.hpp"
 
 namespace pulld::scheduler {
 namespace {
@@ -34,16 +35,28 @@ bool slower_than_link(const Tuning& tuning, const Sample& own, const Capacity& l
          2 * own.rate / own.streams < all.rate / all.streams;
 }
 
-// A long first step may be a slow link, or a cold cache's wait before its first byte. Until
-// something else has measured the link, such a step is held back from the news for a moment. It is
-// dropped if a quick step follows in that time.
-void confirm_first_steps(const Context& context, const Capacity& link, Pull& pull, News& news) {
+// What a stop wrote out may have come long before it, if the connection had gone silent.
+bool shows_rate(const Estimates& estimates, const Pull& pull, const Step& flushed) {
+  const bool is_late =
+      estimates.node().link.known() && flushed.took > estimates.longest_fair_step();
+  return flushed.bytes > 0 && !is_late && !(pull.stalled() && pull.download().ever_stepped());
+}
+
+// A long first step may be a slow path, or a cold cache's wait before its first byte. Until
+// something else has measured the registry, a step that the link does not explain is held back from
+// the news for a moment. It is dropped if a quick step follows in that time.
+void confirm_first_steps(const Estimates& estimates, Pull& pull, News& news) {
+  const Context& context = estimates.context();
+  for (Segment& segment : news.segments) {
+    if (estimates.node().link.known() && segment.to - segment.from <= estimates.longest_fair_step())
+      segment.long_first = false;
+  }
   std::optional<Unconfirmed>& held = pull.measured.unconfirmed;
   if (held && context.now >= held->until) {
     news.segments.insert(news.segments.end(), held->segments.begin(), held->segments.end());
     if (held->first_step) news.first_step = held->first_step;
     held.reset();
-  } else if (link.known()) {
+  } else if (pull.registry->path.capacity.known()) {
     held.reset();
   } else if (!std::ranges::all_of(news.segments, &Segment::long_first)) {
     held.reset();
@@ -94,8 +107,7 @@ std::vector<Observation> Observer::observe(InspectionTime time, std::span<const 
     round.push_back(look_at(*pull, time, *progress, claims));
     const News& news = round.back().news;
     if (news.metadata_arrived && pull->running()) newcomer = pull;
-    if (news.flushed && news.flushed->bytes > 0 &&
-        !(pull->stalled() && pull->download().ever_stepped()))
+    if (news.flushed && shows_rate({context_, node_}, *pull, *news.flushed))
       learn_from_step(*pull, *news.flushed, running);
     if (news.first_step && !node_.link.known()) learn_from_step(*pull, *news.first_step, running);
   }
@@ -154,7 +166,7 @@ Observation Observer::look_at(Pull& pull, InspectionTime time, const Progress& p
   seen.first_step = !had_stepped && download.attempt_stepped();
 
   if (!had_opened && download.ever_opened_layer()) learn_setup(pull);
-  confirm_first_steps(context_, node_.link, pull, seen.news);
+  confirm_first_steps({context_, node_}, pull, seen.news);
   learn_rates(pull, seen.news);
   if (seen.first_step && pull.attempts.blames_resuming && !download.resumes()) {
     seen.resume_failed =
@@ -231,7 +243,7 @@ void Observer::learn_from_total(const Pull& pull) {
                       .pulls = 1};
   // Most of its time may have been a wait for the first byte. If the link is this slow, steps show
   // it.
-  if (!node_.link.known() && sample.rate < tuning.crawl_rate) return;
+  if (!pull.registry->path.capacity.known() && sample.rate < tuning.crawl_rate) return;
   for (Capacity* capacity : {&pull.registry->path.capacity, &node_.link}) {
     if (sample.rate > 2 * capacity->rate()) capacity->add(tuning, sample);
   }

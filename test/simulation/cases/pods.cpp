@@ -112,20 +112,47 @@ void a_stuck_image_gains_no_place_in_line_by_its_prefetch(Play& play) {
                2 * wait_without_prefetches(play, scenario, 1));
 }
 
+// The stuck image can be fetched ahead, but the kubelet asks for the cold one first.
+void check_cold_pull_after_stuck_one(Play& play, Scenario scenario, double at, double delay) {
+  scenario.add(at, 8, Fault::stall, 4).asks_after = 8;
+  const std::size_t cold = scenario.pods.size();
+  scenario.add(at + 0.5, 60, Fault::cold, 3).asks_after = 0.5;
+  scenario.images.back().delay = delay;
+  scenario.ends_with_pod = cold;
+  Scenario alone = scenario;
+  alone.fetches_ahead = false;
+  play.at_most("the cold pull's wait", play.run(scenario).wait(cold),
+               1.1 * simulate_alone(alone).wait(cold) + 10);
+}
+
 // Its first step takes 23 s, and no other download has shown what the link can do.
 void a_cold_cache_is_not_taken_for_a_slow_link(Play& play) {
   Scenario scenario = watched(play);
   scenario.fetches_ahead = play.each("fetches ahead", {true, false});
   scenario.link_rate = play.each("link", {200e6, 40e6, 4e6});
   scenario.registries[0].manifest_delay = 2;
-  scenario.add(0, 8, Fault::stall, 4).asks_after = 8;
-  scenario.add(0.5, 60, Fault::cold, 3).asks_after = 0.5;
-  scenario.images[1].delay = 23;
-  scenario.ends_with_pod = 1;
-  Scenario alone = scenario;
-  alone.fetches_ahead = false;
-  play.at_most("the cold pull's wait", play.run(scenario).wait(1),
-               1.1 * simulate_alone(alone).wait(1) + 10);
+  check_cold_pull_after_stuck_one(play, scenario, 0, 23);
+}
+
+// Another registry has shown what the link can do.
+void a_cold_cache_is_not_taken_for_a_slow_registry(Play& play) {
+  Scenario scenario = watched(play);
+  scenario.link_rate = play.each("link", {40e6, 4e6});
+  scenario.registries[0].manifest_delay = play.each("the manifest's delay", {0.0, 2.0});
+  const double delay = play.each("the cache's delay", {5.0, 16.0, 23.0});
+  scenario.registries.emplace_back();
+  scenario.add(0, 20);
+  scenario.images[0].registry = 1;
+  check_cold_pull_after_stuck_one(play, scenario, 20, delay);
+}
+
+// The link is still busy when the cold pull arrives, so the stuck one takes the permits first.
+void a_stuck_prefetch_returns_its_permits(Play& play) {
+  Scenario scenario = watched(play);
+  scenario.link_rate = 4e6;
+  scenario.registries[0].manifest_delay = 2;
+  scenario.add(0, 20);
+  check_cold_pull_after_stuck_one(play, scenario, 8, play.each("the cache's delay", {5.0, 23.0}));
 }
 
 void a_prefetch_leaves_the_disk_reserve(Play& play) {
@@ -172,6 +199,8 @@ std::vector<Case> pod_cases() {
       {"failed-prefetch", a_failed_prefetch_changes_nothing_for_the_kubelet},
       {"stuck-prefetch", a_stuck_image_gains_no_place_in_line_by_its_prefetch},
       {"cold-first-step", a_cold_cache_is_not_taken_for_a_slow_link},
+      {"cold-new-registry", a_cold_cache_is_not_taken_for_a_slow_registry},
+      {"stuck-prefetch-permits", a_stuck_prefetch_returns_its_permits},
       {"prefetch-reserve", a_prefetch_leaves_the_disk_reserve},
       {"spec-priority", a_higher_spec_priority_goes_first},
       {"spec-priority-flood", no_spec_priority_starves_a_pod_or_passes_a_critical_one},
