@@ -55,8 +55,8 @@ class Calls {
   void attempt_failed(Pull& pull, const AttemptResult& result);
   void restart_sharers(const Pull& failed);
   void finish(Pull& pull, const Ending& ending);
-  void hand_over(const Pull& ended, const std::vector<Caller*>& callers, Duration delay,
-                 bool rechecks_tag);
+  void continue_in_new_pull(const Pull& ended, const std::vector<Caller*>& callers, Duration delay,
+                            bool rechecks_tag);
   [[nodiscard]] Duration pre_pull_delay(Caller& caller) const;
 
   const Estimates& estimates_;

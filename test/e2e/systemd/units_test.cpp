@@ -136,15 +136,19 @@ TEST_CASE("the confined service finds a runtime that appears later, and again wh
   CHECK(machine.property(service, "NRestarts") == "0");
 }
 
+Crio crio_on(const Machine& machine, Registry& registry) {
+  return Crio{registry,
+              {.socket = machine.host_path("/run/crio/crio.sock"),
+               .temporary_dir = machine.host_path("/var/tmp"),
+               .temporary_dir_name = "/var/tmp"}};
+}
+
 TEST_CASE("the confined service sees CRI-O's progress, and replaces a dead connection") {
   if (!Machine::can_run()) return left_out();
   Machine machine;
   machine.boot();
   Registry registry;
-  const Crio crio{registry,
-                  {.socket = machine.host_path("/run/crio/crio.sock"),
-                   .temporary_dir = machine.host_path("/var/tmp"),
-                   .temporary_dir_name = "/var/tmp"}};
+  const Crio crio = crio_on(machine, registry);
   CriClient client{machine.host_path(pulld_socket)};
   const std::string image = registry.add(sized_image("app", 6 * megabyte, Fault::stall_once));
 
@@ -216,10 +220,7 @@ TEST_CASE("systemctl restart fails no call, and puts the new unit and the new pr
   Machine machine;
   machine.boot();
   Registry registry;
-  const Crio crio{registry,
-                  {.socket = machine.host_path("/run/crio/crio.sock"),
-                   .temporary_dir = machine.host_path("/var/tmp"),
-                   .temporary_dir_name = "/var/tmp"}};
+  const Crio crio = crio_on(machine, registry);
   CriClient client{machine.host_path(pulld_socket)};
   const std::string image = registry.add(sized_image("app", 40 * megabyte));
   registry.limit_rate("app", 200'000);
