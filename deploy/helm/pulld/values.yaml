@@ -44,7 +44,8 @@ rollout:
   # How many nodes of each class an upgrade works on at once, or a percentage. It stops when that
   # many are not ready.
   maxUnavailable: 1
-  # How long a node has to be ready before the next one begins.
+  # How long a node has to be ready before the next one begins. The least is 10, as a kubelet that
+  # restarts calls an unready pod ready for some seconds.
   minReadySeconds: 10
 
 # How often each installer runs `pullctl doctor`.

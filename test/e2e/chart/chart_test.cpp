@@ -54,6 +54,7 @@ TEST_CASE("values that cannot work are refused, with the cause") {
   for (const char* key : {"action", "checkIntervalSeconds", "monitoring", "rollout", "uninstall"}) {
     refuses(std::string{key} + ": null", {}, key);
   }
+  refuses("rollout: {minReadySeconds: 5}", {}, "minReadySeconds");
   refuses("uninstall: {timeoutSeconds: null}", {}, "timeoutSeconds");
   refuses("nodeClasses: [{name: a, nodeSelector: {}}]", {}, "nodeSelector");
   refuses("nodeClasses: [{name: default, nodeSelector: {a: b}}]", {}, "is taken");
@@ -210,8 +211,10 @@ class PaperCluster : public ControlPlane {
                 .status == 200);
   }
 
-  void set_ready(const std::string& pod) const {
-    set_status(pod, R"({"phase":"Running","conditions":[{"type":"Ready","status":"True"}]})");
+  void set_ready(const std::string& pod, const std::string& since = "2020-01-01T00:00:00Z") const {
+    set_status(pod, R"({"phase":"Running","conditions":[{"type":"Ready","status":"True",
+                        "lastTransitionTime":")" +
+                        since + "\"}]}");
   }
 
   // A field of the Job's pod that has not ended, once there is one.
@@ -345,7 +348,6 @@ TEST_CASE("an upgrade waits for each node, and an uninstall names the nodes that
   add_node_object(cluster, "dropped");
   const std::string values = R"(
 nodeSelector: {pulld: enabled}
-rollout: {minReadySeconds: 0}
 uninstall: {timeoutSeconds: 4}
 )";
   const auto await_counts = [&](const std::string& set, const std::string& ready_and_updated) {
@@ -361,6 +363,13 @@ uninstall: {timeoutSeconds: 4}
   deploy(cluster, values + "settings: {maxSlowPulls: 7}");
   await_counts("pulld-default", "1/1");
 
+  const auto clear_jobs = [&] {
+    static_cast<void>(cluster.kubectl({"-n", "pulld", "delete", "job", "--all"}));
+    wait_for("the pods to go",
+             [&] { return cluster.pods("app.kubernetes.io/name=pulld", "-").empty(); });
+  };
+  // However long the test takes, the pod has not been ready for long.
+  const std::string just_now = "2100-01-01T00:00:00Z";
   const TempDir logs;
   Command uninstall = helm(cluster, {"uninstall", "pulld"});
   uninstall.log = logs / "helm.log";
@@ -371,7 +380,8 @@ uninstall: {timeoutSeconds: 4}
     CHECK(cluster.kubectl({"-n", "pulld", "get", "daemonsets", "-o", "name"}) ==
           "daemonset.apps/pulld-default\n");
     CHECK(cluster.run_job().status == 0);
-    for (const char* node : {"one", "dropped"}) cluster.set_ready(cluster.pod_for(removers, node));
+    cluster.set_ready(cluster.pod_for(removers, "one"));
+    cluster.set_ready(cluster.pod_for(removers, "dropped"), just_now);
     const std::string event =
         R"({"metadata":{"name":"why"},"message":"Readiness probe failed: it\nfailed",
         "involvedObject":{"namespace":"pulld","name":")" +
@@ -380,16 +390,26 @@ uninstall: {timeoutSeconds: 4}
         cluster.ask({.method = "POST", .target = "/api/v1/namespaces/pulld/events", .body = event})
             .status == 201);
     const Output job = cluster.run_job();
-    CHECK_THAT(job.out,
-               contains("these nodes:\n  two (Pending): Readiness probe failed: it failed\nRun "));
+    CHECK_THAT(job.out, contains("\n  two (Pending): Readiness probe failed: it failed\n") &&
+                            contains("\n  dropped (Running): \n") && !contains("  one "));
     CHECK(job.err.empty());
     CHECK(first_try.wait() == 1);
   }
-  static_cast<void>(cluster.kubectl({"-n", "pulld", "delete", "job", "--all"}));
-  wait_for("the pods to go",
-           [&] { return cluster.pods("app.kubernetes.io/name=pulld", "-").empty(); });
+  clear_jobs();
 
-  Process second_try{uninstall};
+  {
+    // Each pod is ready, but one of them only because its kubelet has restarted.
+    Process second_try{uninstall};
+    CHECK(cluster.run_job().status == 0);
+    for (const char* node : {"one", "two"}) cluster.set_ready(cluster.pod_for(removers, node));
+    cluster.set_ready(cluster.pod_for(removers, "dropped"), just_now);
+    await_counts("pulld-uninstall", "3/3");
+    CHECK_THAT(cluster.run_job().out, contains("these nodes:\n  dropped (Running): \nRun "));
+    CHECK(second_try.wait() == 1);
+  }
+  clear_jobs();
+
+  Process last_try{uninstall};
   // As when the kubelet restarts while it starts the container.
   cluster.end_job_pod(128);
   CHECK(cluster.run_job().status == 0);
@@ -397,7 +417,7 @@ uninstall: {timeoutSeconds: 4}
     cluster.set_ready(cluster.pod_for(removers, node));
   await_counts("pulld-uninstall", "3/3");
   CHECK(cluster.run_job().out == "pulld is off all nodes: 3 were checked.\n");
-  CHECK(second_try.wait() == 0);
+  CHECK(last_try.wait() == 0);
   CHECK(cluster
             .kubectl({"-n", "pulld", "get", "-o", "name",
                       "daemonsets,jobs,serviceaccounts,roles,rolebindings,secrets"})

@@ -120,7 +120,9 @@ TEST_CASE("helm puts pulld on a real node, changes it, and takes it off again", 
     const bool ready = eventually(
         [&] {
           return installer(".metadata.name").find(old) == std::string::npos &&
-                 installer(".status.containerStatuses[0].ready") == "true";
+                 installer(".status.containerStatuses[0].ready") == "true" &&
+                 kubectl({"get", "daemonsets", "-o",
+                          "jsonpath={.items[*].status.numberAvailable}"}) == "1";
         },
         slow);
     INFO(kubectl({"get", "events"}));

@@ -31,10 +31,12 @@ env:
   - name: CHECK_INTERVAL
     value: {{ .Values.checkIntervalSeconds | int | quote }}
 # There is no liveness probe: while pulld is down, the kubelet could not start the container again.
+# A kubelet that restarts, as the installer's work makes it do, calls the pod ready until its first
+# probe (kubernetes/kubernetes#135795). So each DaemonSet's minReadySeconds spans two periods or more.
 readinessProbe:
   exec:
     command: [/usr/bin/pulld-installer, ready]
-  periodSeconds: 10
+  periodSeconds: 5
   timeoutSeconds: 5
-  failureThreshold: 2
+  failureThreshold: 3
 {{- end -}}

@@ -54,6 +54,7 @@ kind: DaemonSet
 metadata:
   {{- include "pulld.hookMetadata" (list . "uninstall" 2) | nindent 2 }}
 spec:
+  minReadySeconds: 10
   selector:
     matchLabels: {{- toYaml $remover | nindent 6 }}
   template:
