@@ -176,10 +176,8 @@ TEST_CASE("an error that may pass is retried, unless the login was for one attem
 
 TEST_CASE("promise 9: a fetch ahead uses no pod's login, and passes no signature policy by") {
   if (!have_node("CRI-O")) return left_out();
-  const PrivateEtc etc;
-  std::filesystem::create_directories("/etc/crio/policies");
-  write_file("/etc/crio/policies/strict.json", R"({"default": [{"type": "reject"}]})");
   Rig rig{unlimited};
+  rig.crio.add_strict_policy("strict");
   ImageSpec image = sized_image("private", megabyte);
   image.login = "me:secret";
   rig.registry.add(image);

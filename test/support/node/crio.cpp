@@ -93,4 +93,8 @@ void Crio::leave_login(const std::string& name, const std::string& login) const 
              fmt::format(R"({{"auths":{{"{}":{{"auth":"{}"}}}}}})", registry_host_, base64(login)));
 }
 
+void Crio::add_strict_policy(const std::string& pod_namespace) const {
+  write_file(dir_ / "policies" / (pod_namespace + ".json"), R"({"default": [{"type": "reject"}]})");
+}
+
 }  // namespace pulld::test

@@ -32,6 +32,8 @@ class Crio {
   [[nodiscard]] std::string registries_conf() const;
   // Leaves the file that the kubelet's credential provider writes before each pull.
   void leave_login(const std::string& name, const std::string& login) const;
+  // Gives the namespace a signature policy of its own, which no image meets.
+  void add_strict_policy(const std::string& pod_namespace) const;
 
  private:
   void start_real(const CrioOptions& options);

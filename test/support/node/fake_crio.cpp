@@ -113,6 +113,7 @@ FakeCrio::FakeCrio(std::string registry_host, CrioOptions options, const Path& d
     : registry_host_{std::move(registry_host)},
       options_{std::move(options)},
       auth_dir_{dir / "auth"},
+      policy_dir_{dir / "policies"},
       grpc_{dir / "grpc.sock"},
       listener_{listen_unix(options_.socket)} {
   grpc_.always("/runtime.v1.RuntimeService/Version",
@@ -152,9 +153,10 @@ void FakeCrio::serve(const Descriptor& client) const {
   std::array<char, 16 * kibibyte> block{};
   if (::recv(client.get(), block.data(), 1, MSG_PEEK) <= 0) return;
   if (block[0] == 'G') {
-    const std::string config =
-        fmt::format("[crio.image]\nbig_files_temporary_dir = '{}'\nnamespaced_auth_dir = '{}'\n",
-                    options_.temporary_dir_name.string(), auth_dir_.string());
+    const std::string config = fmt::format(
+        "[crio.image]\nbig_files_temporary_dir = '{}'\nnamespaced_auth_dir = '{}'\n"
+        "signature_policy_dir = '{}'\n",
+        options_.temporary_dir_name.string(), auth_dir_.string(), policy_dir_.string());
     send_all(client,
              fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{}", config.size(), config));
     receive_all(client);

@@ -35,6 +35,7 @@ class FakeCrio {
   std::string registry_host_;
   CrioOptions options_;
   Path auth_dir_;
+  Path policy_dir_;
   std::mutex mutex_;
   std::set<std::string> images_;
   std::list<std::jthread> pulls_;
