@@ -59,6 +59,10 @@ Yaml rendered(const std::string& values, const std::string& kind, const std::str
   throw std::runtime_error("the chart has no " + kind + ' ' + name + ": " + output.err);
 }
 
+Yaml parsed(const std::string& text) {
+  return config::yaml::parse(text, "text").documents.at(0);
+}
+
 const Yaml& at(const Yaml& node, const Words& keys) {
   const Yaml* found = &node;
   for (const std::string& key : keys) {

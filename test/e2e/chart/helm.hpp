@@ -28,6 +28,7 @@ Output render(const std::string& values, const Words& options = {});
 // One of the objects that it prints. Throws if there is none.
 Yaml rendered(const std::string& values, const std::string& kind, const std::string& name);
 
+Yaml parsed(const std::string& text);
 // Follows keys, and enters the first item of each list on the way. Throws if one is missing.
 const Yaml& at(const Yaml& node, const Words& keys);
 Words texts_of(const Yaml& list);
